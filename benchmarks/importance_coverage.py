@@ -23,6 +23,7 @@ from shapaudit.stats.inference import infer_mean
 from shapaudit.stats.learner import DefaultLearner
 
 BOOTSTRAP_RUNS = 20
+MODEL_DRAWS = 5  # The model target needs no fit, so each run draws it this many samples.
 
 
 def draw_sample(world, rows, *seed):
@@ -41,7 +42,8 @@ def one_run(world, model, seed):
         sample = draw_sample(world, world.rows, 0, seed)
         fit = cross_fit(sample, FAMILIES[world.family], seed=seed)
         record = {"evidence": Evidence.gather(fit, None, True)}
-        record["model"] = model_results(model, sample)
+        more = [draw_sample(world, world.rows, 4, seed, k) for k in range(MODEL_DRAWS - 1)]
+        record["model"] = [model_results(model, drawn) for drawn in (sample, *more)]
     # The usual practice: intervals from the spread of a fitted model's SHAP values.
     squares = fit.gather([fold.attribution() for fold in fit.folds]) ** 2
     plain = infer_mean(squares, sample.mass)
@@ -60,7 +62,7 @@ def study(world, runs, processes):
     with running(n_jobs=processes):
         training = draw_sample(world, world.rows, 2)
         model = DefaultLearner(training, FAMILIES[world.family]).fit(np.arange(world.rows))
-        batches = max(world.rows // 10_000, 4)
+        batches = max(world.rows // 2_500, 8)
         thetas = [model_results(model, draw_sample(world, 250_000, 3, k)) for k in range(batches)]
     truth = world.truth()
     return {
@@ -122,7 +124,7 @@ def summarise(world, found):
         truth = found["population"][p]
         yield f"Population, p = {p}", name | intervals(results, truth)
         yield f"Tests, p = {p}", name | tests(world, results, truth)
-        fixed = [run["model"][p] for run in runs]
+        fixed = [drawn[p] for run in runs for drawn in run["model"]]
         yield f"Model, p = {p}", name | intervals(fixed, found["model"][p])
     usual = {}
     for method in ("plain mean", "naive bootstrap"):

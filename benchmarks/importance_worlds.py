@@ -233,6 +233,113 @@ def large(rows, rng):
     )
 
 
+def quotes(rows, rng):
+    """Quoted prices with no noise at all. Licence years and density only track what is priced."""
+    age = np.round(18 + 62 * rng.beta(2, 2.5, rows))
+    X = pd.DataFrame({"age": age, "licence": np.round((age - 17) * rng.beta(6, 1.5, rows))})
+    region, X["region"] = levels(rows, 9, rng, 0.6)
+    X["density"] = np.exp(0.4 * region + rng.normal(size=rows))
+    X["power"] = power = np.round(rng.lognormal(4.3 + 0.004 * age, 0.3))
+    X["u"], X["v"] = u, v = rng.random((2, rows))
+    terms = [
+        {"age": 0.9 * np.exp((18 - age) / 9)},
+        {"region": level_effects(9, 0.15)[region]},
+        {"power": 0.4 * np.log(power)},
+        {"age": 1.0 * (age < 30), "power": 0.3 * (power > 100)},
+        {"region": 1.0 * (region > 4), "age": 0.004 * age},
+        {"u": 0.2 * np.sqrt(u)},
+        {"v": 0.2 * np.sqrt(v)},
+    ]
+    return Draw(X, terms, lambda eta: 80 * np.exp(eta))
+
+
+def brokers(rows, rng):
+    """Renewals through 30 brokers, each with its own level and its own sensitivity to price."""
+    groups = rng.integers(0, 30, rows)
+    X = normals(rows, 4, rng, 0.6)
+    X["u"], X["v"] = rng.normal(size=(2, rows))
+    a, b, c, _, u, v = columns(X)
+    terms = [{"x0": 0.6 * a}, {"x2": 0.8 * np.tanh(c)}, {"u": 0.3 * u}, {"v": 0.3 * v}]
+    level, first, second = rng.normal(size=(3, 30))[:, groups]
+    noise = 0.5 * level + 0.15 * (first * a + second * b) + rng.normal(size=rows)
+    return Draw(X, terms, lambda eta: eta + noise, {"groups": groups})
+
+
+def houses(rows, rng):
+    """Valuations with 3% noise. Rooms, distance and house type only track what is valued."""
+    north, east = rng.normal(size=(2, rows))
+    area = rng.lognormal(4.6 + 0.15 * north, 0.35)
+    X = pd.DataFrame({"north": north, "east": east, "area": area})
+    X["rooms"] = np.round(area / 25 + rng.normal(0, 0.7, rows)).clip(1)
+    X["distance"] = np.hypot(north, east) * rng.lognormal(0, 0.25, rows)
+    kind = np.digitize(np.log(area) + rng.normal(0, 0.3, rows), [4.2, 4.6, 5.0])
+    X["kind"] = pd.Categorical.from_codes(kind, ["flat", "terrace", "semi", "detached"])
+    X["u"], X["v"] = u, v = rng.integers(0, 4, (2, rows))
+    terms = [
+        {"area": 2.0 * area},
+        {"north": 90 * np.exp(-(north**2)), "east": np.exp(-(east**2) / 2)},
+        {"area": 0.5 * area, "east": np.tanh(east)},
+        {"u": 8.0 * u},
+        {"v": 8.0 * v},
+    ]
+    return Draw(X, terms, lambda eta: eta * rng.normal(1, 0.03, rows))
+
+
+def lapses(rows, rng):
+    """A binary outcome that is easy to predict, with sharp interactions and correlated nulls."""
+    X = normals(rows, 6, rng, 0.7)
+    X["u"], X["v"] = u, v = rng.exponential(size=(2, rows))
+    a, _, c, _, e, _, _, _ = columns(X)
+    terms = [
+        {"x0": 1.5 * a},
+        {"x2": 2.0 * (c > 0.4), "x4": np.sin(1.5 * e)},
+        {"x0": 1.2 * (a < -0.3), "x2": np.abs(c), "x4": 1.0 * (e > 0)},
+        {"u": 0.8 * np.log1p(u)},
+        {"v": 0.8 * np.log1p(v)},
+    ]
+    return Draw(X, terms, lambda eta: 1.0 * (rng.random(rows) < special.expit(eta - 1.5)))
+
+
+def fleet(rows, rng):
+    """Claim counts in which one trade's risk grows with distance, and young drivers' with power."""
+    X = normals(rows, 5, rng, 0.55)
+    trade, X["trade"] = levels(rows, 25, rng, 0.7)
+    X["km"] = km = rng.gamma(4, 0.25, rows) * (1 + 0.3 * (trade % 3 == 0))
+    X["u"], X["v"] = u, v = rng.random((2, rows))
+    age, _, power, _, value, *_ = columns(X)
+    terms = [
+        {"x0": 0.3 * np.maximum(-age, 0)},
+        {"x0": special.expit(-3 * age - 2), "x2": 0.4 * np.tanh(power)},
+        {"x4": 0.15 * value},
+        {"trade": level_effects(25, 0.25)[trade]},
+        {"trade": 1.0 * (trade < 2), "km": 0.4 * np.log(km)},
+        {"km": 0.3 * np.log(km)},
+        {"u": 0.3 * u},
+        {"v": 0.3 * v},
+    ]
+    exposure = rng.uniform(0.2, 1, rows)
+    return Draw(
+        X, terms, lambda eta: rng.poisson(exposure * np.exp(eta - 1.3)), {"exposure": exposure}
+    )
+
+
+def spend(rows, rng):
+    """Amounts with lognormal noise, smooth interactions, and five correlated null features."""
+    X = normals(rows, 10, rng, 0.5)
+    X["u"], X["v"] = u, v = rng.normal(size=(2, rows))
+    x = columns(X)
+    terms = [
+        {"x0": 0.4 * x[0]},
+        {"x0": 0.2 * np.tanh(x[0]), "x3": x[3]},
+        {"x3": 0.2 * np.cos(x[3])},
+        {"x5": 0.3 * np.maximum(x[5], 0), "x6": special.expit(2 * x[6])},
+        {"x9": 0.1 * x[9] ** 2},
+        {"u": 0.2 * np.tanh(u)},
+        {"v": 0.2 * np.tanh(v)},
+    ]
+    return Draw(X, terms, lambda eta: 300 * np.exp(eta) * rng.lognormal(0, 0.8, rows))
+
+
 WORLDS = {
     world.name: world
     for world in (
@@ -245,5 +352,11 @@ WORLDS = {
         World("tariff", "gaussian", 5_000, tariff, ("u", "v")),
         World("wide", "gaussian", 10_000, wide, ("x19", "x39")),
         World("large", "poisson", 200_000, large, ("u", "v")),
+        World("quotes", "gamma", 20_000, quotes, ("u", "v")),
+        World("brokers", "gaussian", 6_000, brokers, ("u", "v")),
+        World("houses", "gaussian", 15_000, houses, ("u", "v")),
+        World("lapses", "binomial", 30_000, lapses, ("u", "v")),
+        World("fleet", "poisson", 40_000, fleet, ("u", "v")),
+        World("spend", "gamma", 8_000, spend, ("u", "v")),
     )
 }

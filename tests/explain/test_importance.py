@@ -55,6 +55,30 @@ def test_population_intervals_cover():
     assert share.min() >= 0.85
 
 
+def test_a_proxy_is_not_significant_when_the_outcome_has_no_noise():
+    rejected = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(12_000, 3)), columns=["a", "b", "proxy"])
+        X["proxy"] = 0.8 * X.a + 0.6 * X.proxy
+        y = (X.a > 0) * np.minimum(np.exp(X.b), 3) + np.exp(0.5 * X.a)
+        p_values = sa.population_importance(X, y, n_folds=3, seed=seed).p_values
+        assert (p_values[:2] < 1e-6).all()
+        rejected.append(p_values[2] < 0.05)
+    assert not any(rejected)
+
+
+def test_one_huge_claim_does_not_make_the_noise_look_uncertain(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["a", "null"])
+    y = np.exp(0.3 * X.a) * rng.exponential(size=3000)
+    y[0] *= 200 / y[0]
+    with_care = sa.population_importance(X, y, family="gamma").covariance[1, 1]
+    monkeypatch.setattr("shapaudit.stats.debias._EXTREMES", 1)
+    monkeypatch.setattr("shapaudit.stats.design.Design.rows", lambda d, _: np.zeros((d.width, 1)))
+    assert with_care < sa.population_importance(X, y, family="gamma").covariance[1, 1] / 4
+
+
 def test_without_the_newton_step_they_do_not(monkeypatch):
     start = Correction.__init__
 

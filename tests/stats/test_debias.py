@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from shapaudit.data.players import as_players
 from shapaudit.data.sample import as_sample
-from shapaudit.stats.basis import Basis, _tensor
+from shapaudit.stats.basis import Basis
 from shapaudit.stats.crossfit import Fold, cross_fit
 from shapaudit.stats.debias import Correction
 from shapaudit.stats.design import Design, indicators
@@ -36,19 +36,23 @@ def test_design_products_equal_those_of_the_whole_matrix(level_count):
     assert_allclose(design.totals(w), w @ B, atol=1e-9)
     assert_allclose(design.times(c), B @ c, atol=1e-9)
     assert_allclose(design.quadratic(M), (B @ M * B).sum(axis=1), atol=1e-9)
-    assert_allclose(design.sandwich(w, groups), sums.T @ sums, atol=1e-9)
+    assert_allclose(whole(design.by_cluster(w, groups, 40)), sums, atol=1e-6)
+    assert_allclose(design.rows(np.array([7, 3])), B[[7, 3]].T)
 
 
 def test_shap_of_a_product_equals_enumeration():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(30, 2)) @ [[1, 0.6], [0, 1]]
-    share = rng.dirichlet(np.ones(30))
-    pair = _tensor((0, 1), *X.T)
-    factors = np.column_stack([pair.left[1], pair.right[1]])
-    expected = naive.shapley(lambda Z: Z[:, 0] * Z[:, 1], factors, factors, share)
+    X = pd.DataFrame(rng.normal(size=(600, 2)) @ [[1, 0.6], [0, 1]], columns=["a", "b"])
+    sample = as_sample(X, X.a * X.b, weights=rng.uniform(0.5, 2, 600))
+    fold = cross_fit(sample, FAMILIES["gaussian"], n_folds=2).folds[0]
+    basis = Basis(fold, as_players(sample.features), 1e-4)
+    rows = fold.sample.frame.to_numpy()
+    lines = (rows - basis.share @ rows) / np.ptp(rows, axis=0)
+    expected = naive.shapley(lambda Z: Z[:, 0] * Z[:, 1], lines[:20], lines, basis.share)
     for player in (0, 1):
-        found = pair.shap(player, share)[1]
-        assert_allclose(found - share @ found, expected[:, player], atol=1e-12)
+        columns, shap = basis.shap_of(player)
+        found = shap.dense[list(columns).index(basis.pairs[0, 1][0])]
+        assert_allclose((found - basis.share @ found)[:20], expected[:, player], atol=1e-6)
 
 
 def test_the_bordered_step_equals_a_separate_regression_for_each_feature():
@@ -67,7 +71,9 @@ def test_the_bordered_step_equals_a_separate_regression_for_each_feature():
 
     for player in range(4):
         B = np.column_stack([whole(basis.design)[:, shared], fold.attribution(LAST)[:, player]])
-        step = np.linalg.lstsq(B * root[:, None], (fold.sample.response / mean - 1) * root, 1e-6)[0]
+        ridge = np.diag(np.sqrt(np.append(basis.ridge[shared], 0) * (root @ root)))
+        working = np.append((fold.sample.response / mean - 1) * root, np.zeros(len(ridge)))
+        step = np.linalg.lstsq(np.vstack([B * root[:, None], ridge]), working, 1e-6)[0]
         columns, shap = basis.shap_of(player)
         expected = whole(shap) @ step[np.searchsorted(shared, columns)]
         expected += (1 + step[-1]) * fold.attribution()[:, player]
@@ -104,5 +110,5 @@ def test_rounding_in_a_partial_dependence_gives_a_pair_no_extra_knot(monkeypatch
     monkeypatch.setattr(
         Fold, "attribution", lambda *args: exact(*args) + 1e-15 * rng.normal(size=(1000, 2))
     )
-    ((pair, _),) = Basis(fold, as_players(sample.features), 1e-4)._pairs
-    assert all(len(np.unique(factor)) == 2 for factor in pair.right)
+    (columns,) = Basis(fold, as_players(sample.features), 1e-4).pairs.values()
+    assert len(columns) == 1 + 4  # The straight lines, and each of x's four pieces times the flag.

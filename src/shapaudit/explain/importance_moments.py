@@ -10,11 +10,11 @@ from shapaudit.data.players import Players
 from shapaudit.stats.crossfit import Fold
 from shapaudit.stats.debias import Correction, Effect
 from shapaudit.stats.families import Family
-from shapaudit.stats.inference import infer
+from shapaudit.stats.inference import cluster_totals, widening
 from shapaudit.stats.magnitudes import fold_over
 
 Moments = dict[str, Floats]
-"""Named statistics: one value per player, or a matrix over players."""
+"""Named statistics: one value, one per player, or a matrix over players."""
 
 _COLLINEAR = 1e-7
 _VISIBLE = 0.02
@@ -26,7 +26,7 @@ def fold_moments(fold: Fold, family: Family, players: Players, absolute: bool) -
     correction = Correction(fold, family, players)
     share, shap = correction.basis.share, correction.basis.shap
     values = np.empty(shap.shape, order="F")
-    records, free = [], []
+    records, free, pulls = [], [], []
     gradients: dict[int, list[Floats]] = {1: [], 2: []}
     for player in range(len(players)):
         effect = correction.effect(player)
@@ -35,6 +35,7 @@ def fold_moments(fold: Fold, family: Family, players: Players, absolute: bool) -
         free.append(axes.free_directions)
         record = axes.moments()
         gradients[2].append(2 * axes.position @ axes.root @ effect.sensitivity)
+        pulls.append(axes.pulls())
         if absolute:
             # Signs that the fold's outcomes did not choose give a lower bound, and the fold's
             # own signs an upper one.
@@ -58,6 +59,10 @@ def fold_moments(fold: Fold, family: Family, players: Players, absolute: bool) -
         gradient = np.array(gradients[p])
         moments[f"fit{p}"] = gradient @ correction.meat @ gradient.T
         moments[f"rows{p}"] = _row_covariance(fold, players, share, values, p)
+    included, left_out = np.stack(pulls, axis=1)
+    moments["fit2"] += left_out @ left_out.T - included @ included.T
+    detail, moments["own_detail"] = correction.detail()
+    moments["detail"], moments["unit_noise"] = np.array(detail), np.array(correction.noise)
     return moments
 
 
@@ -78,7 +83,9 @@ def _row_covariance(fold: Fold, players: Players, share: Floats, values: Floats,
     pull = fold.scored.attribute(background).values + (share @ slope) * (values - shap)
     scores = slope * values / p - pull
     scores = (scores - share @ scores) * share[:, None]
-    return infer(np.zeros(len(players)), scores, groups=fold.sample.groups).covariance
+    # Whether clusters are few depends on all folds together, so it is allowed for later.
+    totals = cluster_totals(scores, fold.sample.groups) / widening(fold.sample.groups)
+    return totals.T @ totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +120,15 @@ class _Axes:
     def position(self) -> Floats:
         return self.root @ self.effect.coefficients
 
+    def pulls(self) -> Floats:
+        """Return how each extreme row moves theta, at the estimate with that row and without it.
+
+        A large claim turns the estimate towards itself, so the first overstates its pull.
+        """
+        moves = self.root @ self.effect.extremes
+        included = 2 * self.position @ moves
+        return np.stack([included, included - 2 * np.sum(moves**2, axis=0)])
+
     def moments(self) -> dict[str, Any]:
         root = self.known @ self.root
         position, model = root @ self.effect.coefficients, root[:, 0]
@@ -120,6 +136,8 @@ class _Axes:
         expected = root @ self.effect.family_covariance @ root.T
         # The most powerful test against an effect in the shape that the other folds found.
         direction = np.linalg.pinv(expected, rtol=1e-10, hermitian=True) @ model
+        # Taking off the noise takes off each row's own square, and so that square's variance too.
+        own_squares = np.sum((root @ self.effect.extremes) ** 2, axis=0)
         entangled = float(len(self.known) < len(self.root))
         return {
             "square": self.position @ self.position,
@@ -127,7 +145,7 @@ class _Axes:
             "entangled": entangled,
             "columns": len(root),
             "noise": np.trace(sandwich),
-            "noise_variance": 2 * np.sum(sandwich**2),
+            "noise_variance": 2 * max(np.sum(sandwich**2) - own_squares @ own_squares, 0.0),
             "along": direction @ position,
             "along_variance": direction @ sandwich @ direction,
         }

@@ -1,11 +1,10 @@
 """Functions of the features whose SHAP values are known in closed form.
 
-A function of one player has itself, centred, as its SHAP value. A product of two has the value in
-`_Pair.shap`. For player a, the fitted model and the part of it that averaging a out removes both
-have the model's own SHAP value. Nothing here looks at the fold's outcomes.
+A function of one player has itself, centred, as its SHAP value. A product of centred functions of
+two gives each of them half of that. For player a, the fitted model and the part of it that
+averaging a out removes both have the model's own SHAP value. Nothing here looks at the fold's
+outcomes.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -28,22 +27,9 @@ _MOST_DENSE_LEVELS = 12
 _ROWS_PER_LEVEL = 3
 _MOST_CORRELATION = 0.85
 _ROUNDING = 1e-7
-
-
-@dataclass(frozen=True, eq=False)
-class _Pair:
-    """Products of functions of two players, as rows of `left` times rows of `right`."""
-
-    players: tuple[int, int]
-    left: Floats
-    right: Floats
-
-    def shap(self, player: int, share: Floats) -> Floats:
-        own, other = self.left, self.right
-        if player != self.players[0]:
-            own, other = other, own
-        # Half of the gain from joining first and half of that from joining last, before centring.
-        return (own * (other @ share)[:, None] + (own - (own @ share)[:, None]) * other) / 2
+_ROWS_PER_PRODUCT = 30
+_MOST_PAIR_KNOTS = 8
+_CLEAR_PAIR = 30  # An interaction's variance, in units of noise, past which its ridge fades.
 
 
 class Basis:
@@ -88,19 +74,25 @@ class Basis:
             # Rounding errors depend on the other features, and a knot must not fall among them.
             return np.round(first[:, player] / self._negligible)
 
-        self._pairs: list[tuple[_Pair, Ints]] = []
-        for a, b in _strongest_pairs(self.shap, last, self._negligible):
-            left, right = axis(a), axis(b)
-            if not _cross(left, right):
-                continue
-            pair, start = _tensor((a, b), left, right), len(self._dense)
-            self._add(-1, pair.left * pair.right)
-            self._pairs.append((pair, np.arange(start, len(self._dense))))
+        self.pairs: dict[tuple[int, int], Ints] = {}
+        """The columns that hold each pair's products."""
+        ridges = {}
+        for pair, strength in _strongest_pairs(self.shap, last, self._negligible).items():
+            left, right = map(axis, pair)
+            if _cross(left, right):
+                start = len(self._dense)
+                self._add_products(left, right, _pair_knots(strength / noise, len(frame)))
+                self.pairs[pair] = np.arange(start, len(self._dense))
+                ridges[pair] = min(1, _CLEAR_PAIR * noise / strength) / len(frame)
 
         self.borders = len(self._dense) + np.arange(len(players))
         """Each player's column that only its own step uses: what averaging it out removes."""
         self._dense.extend(map(self._centred, last.T))
         self._join()
+        self.ridge = np.zeros(self.design.width)
+        """At most one row's worth, for the corners that correlated players leave empty."""
+        for pair, columns in self.pairs.items():
+            self.ridge[columns[1:]] = ridges[pair]
 
     def _centred(self, values: Floats) -> Array:
         values = values - self.share @ values
@@ -109,6 +101,15 @@ class Basis:
     def _add(self, player: int, columns: Floats) -> None:
         self._dense.extend((columns - (columns @ self.share)[:, None]).astype(np.float32))
         self._owners.extend([player] * len(columns))
+
+    def _add_products(self, left: Floats, right: Floats, knots: int) -> None:
+        """Add the product of two straight lines, and then those of two broken lines' pieces."""
+        lines = _line(left), _line(right)
+        pieces = _ramps(left, _knots(left, knots)), _ramps(right, _knots(right, knots))
+        for factors in (lines, pieces):
+            f, g = (rows - (rows @ self.share)[:, None] for rows in factors)
+            for row in f:
+                self._add(-1, row * g)
 
     def _add_feature(self, player: int, column: pd.Series, knots: int) -> None:
         if is_categorical(column):
@@ -158,10 +159,10 @@ class Basis:
         dense = own < len(self.design.dense)
         columns = [np.array([MODEL]), own[dense]]
         values = [self.shap[None, :, player], self.design.dense[own[dense]]]
-        for pair, places in self._pairs:
-            if player in pair.players:
+        for pair, places in self.pairs.items():
+            if player in pair:
                 columns.append(places)
-                values.append(pair.shap(player, self.share))
+                values.append(self.design.dense[places] / 2)
         design = Design(np.concatenate(values), self._own_levels.get(player))
         return np.concatenate([*columns, own[~dense]]), design
 
@@ -171,6 +172,11 @@ def _knot_counts(strength: Floats, rows: int, features: int) -> Ints:
     room = min(rows // _ROWS_PER_COLUMN, _MOST_COLUMNS) - 2 * features
     wanted = np.clip(strength ** (1 / 3) + 3, 4, 20)
     return (wanted * min(room / (wanted.mean() * features), 1)).astype(np.int64)
+
+
+def _pair_knots(strength: float, rows: int) -> int:
+    wanted = min(strength**0.25 + 2.5, np.sqrt(rows / _ROWS_PER_PRODUCT))
+    return int(np.clip(wanted, 3, _MOST_PAIR_KNOTS))
 
 
 def _filled(values: Floats) -> Floats:
@@ -211,17 +217,8 @@ def _cross(left: Floats, right: Floats) -> bool:
     return bool((left @ right) ** 2 < _MOST_CORRELATION**2 * (left @ left) * (right @ right))
 
 
-def _tensor(players: tuple[int, int], left: Floats, right: Floats) -> _Pair:
-    f, g = _ramps(left, _knots(left, 3)), _ramps(right, _knots(right, 3))
-    return _Pair(
-        players,
-        np.concatenate([np.repeat(f, len(g), axis=0), _line(left)]),
-        np.concatenate([np.tile(g, (len(f), 1)), _line(right)]),
-    )
-
-
-def _strongest_pairs(shap: Floats, last: Floats, negligible: float) -> list[tuple[int, int]]:
-    """Find the pairs that interact most: both carry their interaction in `last - shap`."""
+def _strongest_pairs(shap: Floats, last: Floats, negligible: float) -> dict[tuple[int, int], float]:
+    """Find the largest interactions and their variances. Each player has half in `last - shap`."""
     rows = len(shap)
     step = rows // 10_000 + 1
     joint, spread = last[::step] - shap[::step], shap[::step].var(axis=0)
@@ -230,4 +227,4 @@ def _strongest_pairs(shap: Floats, last: Floats, negligible: float) -> list[tupl
     strength[(strength <= floor) | (strength < 0.02 * np.minimum.outer(spread, spread))] = 0
     count = min(np.count_nonzero(strength), int(np.log10(rows)), rows // 100)
     order = np.argsort(-strength, axis=None, kind="stable")[:count]
-    return [divmod(int(place), len(spread)) for place in order]
+    return {divmod(int(place), len(spread)): 4 * strength.flat[place] for place in order}

@@ -13,7 +13,8 @@ import numpy as np
 from shapaudit.arrays import Bools, Floats, Ints
 from shapaudit.data.players import Players
 from shapaudit.errors import InputError
-from shapaudit.stats.basis import Basis
+from shapaudit.models.links import LOGIT
+from shapaudit.stats.basis import MODEL, Basis
 from shapaudit.stats.crossfit import Fold
 from shapaudit.stats.design import Design
 from shapaudit.stats.families import Family
@@ -22,6 +23,7 @@ _COLLINEAR = 1e-8
 _MOST_COLUMNS_PER_ROW = 0.8
 _MOST_LEVERAGE = 0.95
 _FEWEST_EVENTS = 5
+_EXTREMES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class Effect:
     """The coefficients' sandwich covariance."""
     family_covariance: Floats
     """Their covariance if the family's variance held, up to one dispersion."""
+    extremes: Floats
+    """What each of the most influential rows or clusters adds to the coefficients, in columns."""
     free: Floats
     """Columns of coefficients that can be added without changing any prediction on these rows."""
 
@@ -73,7 +77,7 @@ class Correction:
         self.basis = Basis(fold, players, float(score @ score) or 1.0)
         design, borders = self.basis.design, self.basis.borders
 
-        self._gram = gram = design.gram(weight)
+        self._gram = gram = design.gram(weight) + np.diag(self.basis.ridge)
         self._slope = design.totals(score)
         shared = np.diag(gram).copy()
         shared[borders] = 0
@@ -86,17 +90,36 @@ class Correction:
         left = np.einsum("ij,ij->j", self._remainder, gram @ self._remainder)
         self._precision = np.where(left > _COLLINEAR * gram[borders, borders], left, np.inf) ** -1
 
-        residual = score - weight * design.times(self._inverse @ self._slope)
-        residual /= np.sqrt(1 - self._leverage(weight, sample.groups))
+        step = design.times(self._inverse @ self._slope)
+        residual = score - weight * step
+        reach = design.quadratic(self._inverse)
+        residual /= np.sqrt(1 - self._leverage(weight, reach, sample.groups))
         self.noise = residual @ residual
         """The variance of a coefficient, for a column of unit variance."""
-        self.meat = design.sandwich(residual, sample.groups)
+        if family.link is LOGIT:
+            self._slope -= design.totals(weight * _bend(mean, step, self.noise * reach))
+        if sample.groups is not None:
+            count = int(sample.groups.max()) + 1
+            design, residual = design.by_cluster(residual, sample.groups, count), np.ones(count)
+            reach = design.quadratic(self._inverse)
+        self.meat = design.gram(residual**2)
         """The covariance of the likelihood's slopes."""
+        extremes = np.argsort(residual**2 * reach)[-_EXTREMES:]
+        self._extremes = design.rows(extremes) * residual[extremes]
 
-    def _leverage(self, weight: Floats, groups: Ints | None) -> Floats:
+    def detail(self) -> tuple[float, Floats]:
+        """Return what the model rightly finds beyond the basis, and the part of each player.
+
+        These are covariances with the outcome on the link scale, so overfitting adds nothing.
+        """
+        redundant = self._free[MODEL] @ self._free[MODEL] * self._gram[MODEL, MODEL] > _COLLINEAR
+        precision, kept = self._inverse[MODEL, MODEL], 1 + self._inverse[MODEL] @ self._slope
+        whole = 0.0 if redundant or precision == 0 else kept / precision
+        return whole, self._slope @ self._remainder - self._remainder[MODEL] * whole
+
+    def _leverage(self, weight: Floats, reach: Floats, groups: Ints | None) -> Floats:
         """Return the share of each residual's variance that the step has used up."""
-        design = self.basis.design
-        leverage = weight * design.quadratic(self._inverse)
+        design, leverage = self.basis.design, weight * reach
         if groups is not None:
             # Rows that are alike within a cluster act as one heavier row.
             total = np.maximum(np.bincount(groups, weight), np.finfo(float).tiny)
@@ -124,8 +147,18 @@ class Correction:
             sensitivity,
             sensitivity @ self.meat @ sensitivity.T,
             self.noise * (bread + np.outer(moves, moves) * self._precision[player]),
+            sensitivity @ self._extremes,
             self._free[columns],
         )
+
+
+def _bend(mean: Floats, step: Floats, variance: Floats) -> Floats:
+    """Return what the logistic curve adds to a step at second order, less its noise's part.
+
+    The curve flattens towards both ends, so one straight step falls short in both. Iterating would
+    overshoot instead, by fitting the noise. Rows whose step is mostly noise count for little.
+    """
+    return (0.5 - mean) * np.clip(step**2 - variance, -2, 2) / (1 + variance)
 
 
 def _invert(gram: Floats, used: Ints) -> tuple[Floats, Floats]:

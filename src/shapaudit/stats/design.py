@@ -77,12 +77,10 @@ class Design:
             total[:] = adder @ column
         return Design(dense, None if self.levels is None else (adder @ self.levels).tocsr())
 
-    def sandwich(self, scores: Floats, groups: Ints | None) -> Floats:
-        """Return the covariance of B' scores, with errors clustered by `groups`."""
-        if groups is None:
-            return self.gram(scores**2)
-        count = int(groups.max()) + 1
-        return self.by_cluster(scores, groups, count).gram(np.ones(count))
+    def rows(self, rows: Ints) -> Floats:
+        """Return a few rows in full, as (columns, rows)."""
+        dense = self.dense[:, rows].astype(np.float64)
+        return dense if self.levels is None else np.vstack([dense, self.levels[rows].toarray().T])
 
 
 def indicators(codes: Ints, count: int) -> sparse.csr_array:

@@ -54,20 +54,27 @@ class Inference:
         return Inference(matrix @ self.estimate, matrix @ self.covariance @ matrix.T, self.level)
 
 
+def widening(groups: Ints | None) -> float:
+    """Return the factor on a standard error that makes a normal 95% interval as wide as Student's.
+
+    Few clusters understate a variance and estimate it poorly.
+    """
+    count = 0 if groups is None else np.count_nonzero(np.bincount(groups))
+    if not 1 < count < _FEW_CLUSTERS:
+        return 1.0
+    student = special.stdtrit(count - 1, 0.975)
+    return float(np.sqrt(count / (count - 1)) * student / critical_value(0.95))
+
+
 def cluster_totals(scores: Floats, groups: Ints | None) -> Floats:
     """Add up the rows of `scores` within each cluster. Without clusters, each row is one.
 
-    The totals' squares estimate a variance. Few clusters understate it and estimate it poorly, so
-    their totals are scaled up until a normal 95% interval is as wide as Student's.
+    The totals' squares estimate a variance, widened if the clusters are few.
     """
     if groups is None:
         return scores
-    rows, count, scale = len(groups), np.count_nonzero(np.bincount(groups)), 1.0
-    if 1 < count < _FEW_CLUSTERS:
-        scale = (
-            np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / critical_value(0.95)
-        )
-    return sparse.csr_array((np.full(rows, scale), (groups, np.arange(rows)))) @ scores
+    rows = len(groups)
+    return sparse.csr_array((np.full(rows, widening(groups)), (groups, np.arange(rows)))) @ scores
 
 
 def infer(

@@ -31,6 +31,8 @@ _SETTINGS = {
     "force_col_wise": True,
     "deterministic": True,
 }
+_PRECISE = 0.03  # Of a Gaussian outcome's variance.
+_GROWN = {"num_leaves": 24, "max_depth": 7}
 _FEW_LEVELS = 8
 _MOST_ROUNDS = 300
 _PATIENCE = 12
@@ -89,6 +91,7 @@ class DefaultLearner:
             for levels in self.encoder.levels.values()
         ]
         self.settings |= settings
+        self._growth = [_grow_if_precise] if family.name == "gaussian" and not settings else []
         if family.name == "tweedie":
             self.settings["tweedie_variance_power"] = family.power
         self.intercept, self.scale = best_constant(sample, family), 1.0
@@ -132,7 +135,7 @@ class DefaultLearner:
             self.data.subset(rows[~stopping]),  # type: ignore[arg-type]
             _MOST_ROUNDS,
             valid_sets=[self.data.subset(rows[stopping])],  # type: ignore[arg-type]
-            callbacks=[lgb.early_stopping(_PATIENCE, verbose=False)],
+            callbacks=[lgb.early_stopping(_PATIENCE, verbose=False), *self._growth],
         )
         (trees,) = parse(booster.model_to_string()).ensembles
         trees = replace(trees, value=trees.value * self.scale, intercept=self.intercept)
@@ -140,6 +143,13 @@ class DefaultLearner:
         part = Prepared(TreePart(trees), self.encoder, np.arange(len(features)))
         description = f"LightGBM, {len(trees.roots)} trees, {self.family.name}, fitted by shapaudit"
         return Model(features, {self.sample.target: (part,)}, self.family.link, description)
+
+
+def _grow_if_precise(state: Any) -> None:
+    """Switch to larger trees once little is left unexplained, as that is then mostly misfit."""
+    unexplained = state.evaluation_result_list[0][2]
+    if unexplained < _PRECISE and state.model.params["num_leaves"] != _GROWN["num_leaves"]:
+        state.model.reset_parameter(_GROWN)
 
 
 def best_constant(sample: Sample, family: Family) -> float:
