@@ -33,7 +33,7 @@ def draw_sample(world, rows, *seed):
 
 def model_results(model, sample):
     scored = model.on(sample.table)
-    shap = scored.attribute(scored.as_background(sample.mass / sample.mass.sum()))
+    shap = scored.own_attribution(sample.mass)
     return {p: model_importance_of(scored, sample, shap, p=p) for p in (1, 2)}
 
 

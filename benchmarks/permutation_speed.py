@@ -79,7 +79,7 @@ def verdict_cost(name, sample):
     model = LGBMRegressor(objective=objective, n_estimators=300, learning_rate=0.05, verbose=-1)
     fit = best_time(partial(model.fit, sample.frame, sample.response, sample_weight=sample.mass))
     scored = read_model(model, sample).on(sample.table)
-    shap = scored.attribute(scored.as_background(sample.mass / sample.mass.sum())).values
+    shap = scored.own_attribution(sample.mass).values
     ours = best_time(partial(judge, scored, shap, cross_fit(sample, family)))
     return {"data": name, "verdicts (s)": ours, "one fit (s)": fit, "fits": ours / fit}
 

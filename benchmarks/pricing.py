@@ -15,7 +15,7 @@ from shapaudit.data.banding import rating_bands
 from shapaudit.data.sample import as_sample
 from shapaudit.explain.outcome_curve import outcome_curves
 from shapaudit.pricing.performance import performance_of
-from shapaudit.pricing.prices import own_shap, prices, score
+from shapaudit.pricing.prices import prices, score
 from shapaudit.pricing.relativities import relativities_of
 from shapaudit.stats.crossfit import cross_fit
 from shapaudit.stats.families import FAMILIES
@@ -44,7 +44,7 @@ def speed(name, X, y, exposure):
     one_fit = best_time(lambda: models.append(boost(X, y, exposure, 300)), repeats=1)
     sample = as_sample(X, y, exposure=exposure)
     scored, fit = score(models[0], sample, None), cross_fit(sample, FAMILIES["poisson"])
-    shap, mean = own_shap(scored, sample, 0), prices(scored, sample)
+    shap, mean = scored.own_attribution(sample.mass).values, prices(scored, sample)
 
     def run():
         bands = rating_bands(sample)

@@ -32,7 +32,7 @@ def motor_verdicts(seed):
     sample = as_sample(X, y)
     with running(1):
         scored = read_model(forest(X, y, seed), sample).on(sample.table)
-        shap = scored.attribute(scored.as_background(sample.mass / len(X))).values
+        shap = scored.own_attribution(sample.mass).values
         crossfit = cross_fit(sample, choose_family(sample), seed=seed)
         return judge(scored, shap, crossfit, seed=seed).table()
 

@@ -18,3 +18,8 @@ def frozen(array: _A) -> _A:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def narrow(codes: Ints) -> Ints:
+    """Return codes of zero or more in the shortest type, which a stable sort takes in linear time."""
+    return codes.astype(np.min_scalar_type(codes.max(initial=0)))

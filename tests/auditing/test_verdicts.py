@@ -17,7 +17,7 @@ from shapaudit.stats.squares import Squares
 def judged(model, X, y, *, sampling=None, learner=None, **options):
     sample = as_sample(X, y, **sampling or {})
     scored = read_model(model, sample).on(sample.table)
-    shap = scored.attribute(scored.as_background(sample.mass / sample.mass.sum())).values
+    shap = scored.own_attribution(sample.mass).values
     crossfit = cross_fit(sample, choose_family(sample), n_folds=3, **learner or {})
     return judge(scored, shap, crossfit, **options)
 

@@ -16,6 +16,7 @@ from shapaudit.data.sample import Sample
 from shapaudit.data.tally import Tally
 from shapaudit.errors import InputError
 from shapaudit.explain.ale_levels import chain, join_by_likeness, level_profiles
+from shapaudit.trees.search import count_below
 
 Feature = str | int
 """A column's name or position."""
@@ -85,14 +86,13 @@ class Grid:
             return np.where(slot < 0, len(self) - 1, slot), np.ones(len(slot))
         values, edges = numbers(column), numbers(self.present)
         if self.kind == "discrete":
-            slot, along = np.searchsorted(edges[:-1], values), np.ones(len(values))
+            slot, along = count_below(edges[:-1], values), np.ones(len(values))
         else:
-            slot = np.searchsorted(edges[1:-1], values)
+            slot = count_below(edges[1:-1], values)
             along = np.clip((values - edges[slot]) / np.diff(edges)[slot], 0, 1)
             slot += 1
-        if self.missing:
-            absent = np.isnan(values)
-            slot[absent], along[absent] = len(self) - 1, 1.0
+        absent = np.isnan(values)
+        slot[absent], along[absent] = len(self) - 1, 1.0
         return slot, along
 
 

@@ -23,7 +23,14 @@ from shapaudit.stats.conditional import Conditionals
 from shapaudit.stats.families import Family, choose_family
 from shapaudit.stats.hats import Additive, as_hats
 from shapaudit.stats.inference import Inference, critical_value
-from shapaudit.stats.shuffles import Pieces, named_blocks, predicted_blocks, shuffle
+from shapaudit.stats.shuffles import (
+    Pieces,
+    Scheme,
+    Shuffles,
+    named_blocks,
+    predicted_blocks,
+    shuffle,
+)
 
 Within = str | Sequence[str] | None
 
@@ -142,20 +149,32 @@ def permute(
         prediction[rows] = scored.prediction
     measure = choose_loss(loss, family, pieces[0][1].model, sample, prediction)
 
-    def run(blocking: _Blocking, description: str | None, repeats: int) -> PermutationImportance:
-        def one(player: int) -> tuple[Floats, float]:
-            features = [sample.features[j] for j in players.members(player)]
-            rng = np.random.default_rng([seed, player])
-            blocks = partial(blocking.blocks, features)
-            found = shuffle(pieces, features, blocks, sample.mass, repeats, rng)
-            changes, kept = found.changes, 1.0
-            if controls := blocking.controls(features):
-                leak, chance = found.explained(controls, sample.mass)
-                changes, kept = measure.corrected(changes, -leak), max(1 - chance, 0.5)
-            rise, variance = measure.rise(changes, found.donors, found.block, seed)
-            return rise / kept, variance / kept**2
+    blockings = [_Blocking(sample, (), None, repeats)]
+    if names:
+        given = (conditionals or Conditionals(sample, seed)) if automatic else None
+        few = min(repeats, -(-_NAIVE_ROWS // len(sample)))
+        blocked = _Blocking(sample, () if automatic else names, given, repeats)
+        blockings = [blocked, _Blocking(sample, (), None, few)]
 
-        rises, variances = zip(*parallel_map(one, range(len(players)), "Shuffling"), strict=True)
+    def rise(features: list[str], blocking: _Blocking, found: Shuffles) -> tuple[Floats, float]:
+        changes, kept = found.changes, 1.0
+        if controls := blocking.controls(features):
+            leak, chance = found.explained(controls, sample.mass)
+            changes, kept = measure.corrected(changes, -leak), max(1 - chance, 0.5)
+        rises, variance = measure.rise(changes, found.donors, found.block, seed)
+        return rises / kept, variance / kept**2
+
+    def one(player: int) -> list[tuple[Floats, float]]:
+        features = [sample.features[j] for j in players.members(player)]
+        schemes = [
+            Scheme(partial(b.blocks, features), b.repeats, np.random.default_rng([seed, player]))
+            for b in blockings
+        ]
+        found = shuffle(pieces, features, sample.mass, *schemes)
+        return list(map(partial(rise, features), blockings, found))
+
+    def result(blocking: _Blocking, found: Sequence[tuple[Floats, float]]) -> PermutationImportance:
+        rises, variances = zip(*found, strict=True)
         # Each fold's model learnt from the other folds' outcomes, which can double the variance.
         variance = np.array(variances) * (1 if len(pieces) == 1 else 2)
         inference = Inference(np.mean(rises, axis=1), np.diag(variance), level)
@@ -168,20 +187,14 @@ def permute(
             shuffles=measure.reported(np.array(rises)),
             loss=measure.name,
             baseline=measure.baseline,
-            within=description,
+            within=blocking.description,
             cross_fitted=len(pieces) > 1,
             level=level,
         )
 
-    if not names:
-        return run(_Blocking(sample, (), None), None, repeats)
-    if automatic:
-        blocking = _Blocking(sample, (), conditionals or Conditionals(sample, seed))
-        blocked = run(blocking, "rows alike in the other features", repeats)
-    else:
-        blocked = run(_Blocking(sample, names, None), ", ".join(names), repeats)
-    few = min(repeats, -(-_NAIVE_ROWS // len(sample)))
-    return replace(blocked, naive=run(_Blocking(sample, (), None), None, few))
+    by_player = parallel_map(one, range(len(players)), "Shuffling")
+    asked, *naive = map(result, blockings, zip(*by_player, strict=True))
+    return replace(asked, naive=naive[0]) if naive else asked
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,10 +204,19 @@ class _Blocking:
     sample: Sample
     names: Sequence[str]
     conditionals: Conditionals | None
+    repeats: int
+
+    @property
+    def description(self) -> str | None:
+        if self.conditionals is not None:
+            return "rows alike in the other features"
+        return ", ".join(self.names) or None
 
     def blocks(self, features: Sequence[str], rows: Ints) -> Ints:
         if self.conditionals is not None:
             return predicted_blocks(self.conditionals.of(features), rows)
+        if not self.names:
+            return np.zeros(len(rows), np.int64)
         columns = self._columns(features).take(rows)
         block = named_blocks(columns)
         if (alone := np.mean(np.bincount(block)[block] == 1)) > 0.5:

@@ -132,10 +132,8 @@ def shap_interactions(
 
 def shap_of(scored: Scored, mass: Floats, seed: int = 0) -> ShapValues:
     """Explain scored rows against themselves, each counting in proportion to its `mass`."""
-    share, model = mass / mass.sum(), scored.model
-    held = scored.as_background(share)
-    found = scored.attribute(held, SHAPLEY, seed)
-    base = float(share @ scored.prediction)
+    found, model = scored.own_attribution(mass, seed=seed), scored.model
+    base = float(mass / mass.sum() @ scored.prediction)
     about = (model.link.name, tuple(model.outputs), len(scored))
     return ShapValues(found.values, found.se, base, model.features, scored.frame, mass, *about)
 

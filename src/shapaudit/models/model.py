@@ -153,6 +153,12 @@ class Scored:
         pieces = zip(self.parts, self.rows, strict=True)
         return Background(players, tuple(p.summarise(rows, weights, players) for p, rows in pieces))
 
+    def own_attribution(
+        self, mass: Floats, rule: Rule = SHAPLEY, players: Players | None = None, seed: int = 0
+    ) -> Attribution:
+        """Share out the predictions against these rows themselves, weighted by `mass`."""
+        return self.attribute(self.as_background(mass / mass.sum(), players), rule, seed)
+
     def attribute(self, background: Background, rule: Rule = SHAPLEY, seed: int = 0) -> Attribution:
         """Share out each row's prediction against `background`. Only sampling uses the seed."""
         cells = len(self) * rule.width(len(background.players))

@@ -1,6 +1,7 @@
 """Reads scikit-learn's trees, forests and both gradient boosters."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -148,6 +149,9 @@ def _average(model: Any) -> _Reading:
     levels = _levels(model, getattr(model, "_categorical_encoder", None))
     members = [model] if hasattr(model, "tree_") else model.estimators_
     shape, values = _join(members, levels)
+    if getattr(model, "n_jobs", None):  # Starting threads takes longer than the check's few rows.
+        model = copy(model)
+        model.n_jobs = 1
     if is_classifier(model):
         targets = [model.classes_] if model.n_outputs_ == 1 else model.classes_
         shares = [values[:, k, _explained(classes)] for k, classes in enumerate(targets)]

@@ -26,12 +26,6 @@ def prices(scored: Scored, sample: Sample) -> Floats:
     return scored.model.mean(sample.with_offset(scored.prediction))
 
 
-def own_shap(scored: Scored, sample: Sample, seed: int) -> Floats:
-    """Return the rows' SHAP values against themselves, weighted by mass."""
-    background = scored.as_background(sample.mass / sample.mass.sum())
-    return scored.attribute(background, seed=seed).values
-
-
 def trained_family(model: Model, family: str | None) -> Family | None:
     """Return the family that the user names, or else the one the model is known to follow."""
     if family is None:

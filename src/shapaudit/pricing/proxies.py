@@ -14,7 +14,7 @@ from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError, ModelError
 from shapaudit.models.model import Scored
 from shapaudit.plots.pricing import plot_gaps
-from shapaudit.pricing.prices import outcome_family, own_shap, prices, score
+from shapaudit.pricing.prices import outcome_family, prices, score
 from shapaudit.pricing.protected import PARTS, Attribute
 from shapaudit.pricing.tables import rows_of, stacked
 from shapaudit.result import About, Result
@@ -164,7 +164,7 @@ def proxy_evidence_of(
             )
     attributes = Attribute.each(sample, protected, bands, level)
     price = prices(scored, sample)
-    shap = own_shap(scored, sample, seed) if shap is None else shap
+    shap = scored.own_attribution(sample.mass, seed=seed).values if shap is None else shap
     # A column that the model ignores cannot be its proxy.
     used = {
         name: values

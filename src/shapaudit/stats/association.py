@@ -3,14 +3,18 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
-from shapaudit.arrays import Floats
+from shapaudit.arrays import Array, Floats
 from shapaudit.runtime import parallel_stream, spans
 from shapaudit.stats.hats import Hats
+from shapaudit.stats.magnitudes import ratio
+from shapaudit.trees.lanes import kernel
 
 _BATCH_CELLS = 2_000_000
 _SCORINGS = 3
+_SIDE = 8
+_PATTERN_LEVEL = 0.02
 
 
 def explained(values: Callable[[slice], Floats], columns: Sequence[Hats], mass: Floats) -> Floats:
@@ -67,6 +71,37 @@ def association(columns: Sequence[Hats], mass: Floats) -> Floats:
     shares = np.where(labels[:, None], each.mean(axis=1), each.max(axis=1))
     np.fill_diagonal(shares, 0.0)
     return np.maximum(shares, shares.T)
+
+
+def has_pattern(columns: Sequence[Hats], residual: Floats, mass: Floats) -> bool:
+    """Tell whether residuals differ between fine cells of a column, or coarse cells of a pair."""
+    cells = np.empty((2, len(columns), len(mass)), np.uint8)
+    for fine, coarse, column in zip(*cells, columns, strict=True):
+        # Labels past the commonest share a cell.
+        scale = _SIDE / column.width if len(column.knots) else 1
+        position = (column.index.astype(np.float32) + column.share) * np.float32(_SIDE * scale)
+        fine[:] = np.minimum(position, _SIDE**2 - 1)
+        coarse[:] = fine // _SIDE
+    sums = _cell_sums(cells[0], cells[1], mass * residual)
+    statistic = ratio(sums[..., 0] ** 2, sums[..., 1]).sum(axis=1)
+    freedom = np.count_nonzero(sums[..., 1], axis=1)
+    each = special.chdtrc(np.maximum(freedom, 1), statistic).min() * len(sums)
+    together = special.chdtrc(max(freedom.sum(), 1), statistic.sum())
+    return bool(min(each, together) < _PATTERN_LEVEL)
+
+
+@kernel
+def _cell_sums(fine: Array, coarse: Array, scores: Floats) -> Floats:
+    """Return the sums of `scores` and of their squares, by table and cell."""
+    sums, table = np.zeros((len(fine) * (len(fine) + 1) // 2, _SIDE**2, 2)), 0
+    for a in range(len(fine)):
+        for b in range(a + 1):
+            for row in range(len(scores)):
+                cell = fine[a, row] if a == b else _SIDE * coarse[a, row] + coarse[b, row]
+                sums[table, np.uintp(cell), 0] += scores[row]
+                sums[table, np.uintp(cell), 1] += scores[row] ** 2
+            table += 1
+    return sums
 
 
 def _scorings(column: Hats, mass: Floats) -> Floats:

@@ -1,8 +1,8 @@
 """What the other features say about each feature: cross-fitted, computed once and shared.
 
 The prediction is a sum of curves of the feature's nearest neighbours and of a few of their
-products, which follows the tails where trees would flatten them. Boosted trees are added only where
-held-out rows show that they help.
+products, which follows the tails where trees would flatten them. Boosted trees are tried if the
+residuals show a pattern, and added if held-out rows show that they help.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from shapaudit.arrays import Floats, Ints, frozen
 from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.sample import Sample
 from shapaudit.runtime import parallel_map
-from shapaudit.stats.association import association
+from shapaudit.stats.association import association, has_pattern
 from shapaudit.stats.families import FAMILIES
 from shapaudit.stats.folds import assign_folds
 from shapaudit.stats.hats import Additive, as_hats, solve
@@ -198,14 +198,17 @@ class _Fit:
     def choose(self, rows: Ints, check: Ints) -> tuple[Trees, Predictor]:
         """Fit the first fold in the simplest way that no other clearly beats on `check`."""
         mass, target = self.shared.sample.mass[check], self.target[check]
-        additive = self._additive(0, rows)
+        additive, seen, residual = self._additive(0, rows)
+        if len(rows) < _FEWEST_FOR_TREES:
+            return "none", additive
+        if not has_pattern(seen.terms, residual, self.shared.sample.mass[rows]):
+            return "none", additive
         found: dict[Trees, Predictor] = {"none": additive}
         errors = {"none": mass @ (target - additive(check)) ** 2}
-        if len(rows) >= _FEWEST_FOR_TREES:
-            found["added"] = self._boosted(rows, additive)
-            # A banded copy of a neighbour is a step, which trees alone fit exactly.
-            if errors["none"] < 0.3 * mass @ target**2 and len(np.unique(target)) <= 50:
-                found["alone"] = self._boosted(rows, None)
+        found["added"] = self._boosted(rows, additive)
+        # A banded copy of a neighbour is a step, which trees alone fit exactly.
+        if errors["none"] < 0.3 * mass @ target**2 and len(np.unique(target)) <= 50:
+            found["alone"] = self._boosted(rows, None)
         for name in list(found)[1:]:
             errors[name] = 1.01 * mass @ (target - found[name](check)) ** 2
         best = min(found, key=errors.__getitem__)
@@ -214,10 +217,11 @@ class _Fit:
     def train(self, fold: int, rows: Ints, trees: Trees) -> Predictor:
         if trees == "alone":
             return self._boosted(rows, None)
-        additive = self._additive(fold, rows)
+        additive = self._additive(fold, rows)[0]
         return additive if trees == "none" else self._boosted(rows, additive)
 
-    def _additive(self, fold: int, rows: Ints) -> Predictor:
+    def _additive(self, fold: int, rows: Ints) -> tuple[Predictor, Additive, Floats]:
+        """Return the fit, with the neighbours and the residuals on the training rows."""
         shared, start = self.shared, np.zeros(len(self.target))
         if shared.lines is not None:
             start = shared.lines.predict(fold, rows, self.target, self.places)
@@ -229,15 +233,15 @@ class _Fit:
 
         # Products of neighbours join one at a time, each cleared of the curves.
         measured = [hats for hats in design.terms if len(hats.knots) > 1]
-        lines = [hats.line(rows) for hats in measured]
-        seen_lines = np.array(
-            [h.take(rows).evaluate(v) for h, v in zip(measured, lines, strict=True)]
-        )
+        taken = [hats for hats in seen.terms if len(hats.knots) > 1]
+        lines = [hats.line(slice(None)) for hats in taken]
+        seen_lines = np.array([h.evaluate(v) for h, v in zip(taken, lines, strict=True)])
         products = []
         for _ in range(_MOST_PRODUCTS * (len(measured) > 1)):
             scores = mass * residual
-            z2 = ((seen_lines * scores) @ seen_lines.T) ** 2
-            z2 /= (seen_lines * scores) ** 2 @ (seen_lines**2).T + np.finfo(np.float64).tiny
+            scored = seen_lines * scores
+            z2 = (scored @ seen_lines.T) ** 2
+            z2 /= np.square(scored, out=scored) @ (seen_lines**2).T + np.finfo(np.float64).tiny
             a, b = np.unravel_index(np.triu(z2, 1).argmax(), z2.shape)
             if a == b or z2[a, b] < 25:
                 break
@@ -255,7 +259,7 @@ class _Fit:
                 found += slope * left * right
             return found
 
-        return predict
+        return predict, seen, residual
 
     def _boosted(self, rows: Ints, start: Predictor | None) -> Predictor:
         sample = self.shared.sample

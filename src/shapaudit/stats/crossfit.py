@@ -33,9 +33,8 @@ class Fold:
         players = players or as_players(self.scored.model.features)
         key = (rule, players.owner.tobytes())
         if key not in self._attributions:
-            mass = self.sample.mass
-            background = self.scored.as_background(mass / mass.sum(), players)
-            self._attributions[key] = frozen(self.scored.attribute(background, rule).values)
+            found = self.scored.own_attribution(self.sample.mass, rule, players)
+            self._attributions[key] = frozen(found.values)
         return self._attributions[key]
 
 

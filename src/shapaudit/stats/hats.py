@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from shapaudit.arrays import Array, Floats, Ints
+from shapaudit.arrays import Array, Floats, Ints, frozen
 from shapaudit.data.columns import is_categorical, level_codes, numbers, quantiles
 from shapaudit.runtime import spans
 from shapaudit.stats.inference import cluster_totals
 from shapaudit.trees.lanes import kernel
+from shapaudit.trees.search import count_below
 
 MOST_LEVELS = 1000
 _KNOT_ROWS = 20_000
@@ -30,7 +31,10 @@ class Hats:
     """Where each function peaks; missing values are one more function. Empty for levels."""
 
     def take(self, rows: Ints | slice) -> "Hats":
-        index, share = map(np.ascontiguousarray, (self.index[rows], self.share[rows]))
+        if isinstance(rows, slice):
+            index, share = map(np.ascontiguousarray, (self.index[rows], self.share[rows]))
+        else:
+            index, share = self.index.take(rows), self.share.take(rows)
         return Hats(index, share, self.width, self.knots)
 
     def evaluate(self, coefficients: Floats) -> Floats:
@@ -49,7 +53,9 @@ class Hats:
 
     def totals(self, values: Floats) -> Floats:
         """Return the sum over rows of each function times `values`."""
-        return _levels(np.zeros(len(values), np.int32), 1).cross(self, values)[0]
+        found = np.zeros(self.width + 1)
+        _add_totals(self.index, self.share, values, found)
+        return found[:-1]
 
     def cross(self, other: "Hats", weights: Floats) -> Floats:
         """Return the weighted sums of products of these functions with those of `other`."""
@@ -77,13 +83,9 @@ def as_hats(column: pd.Series, mass: Floats, count: int) -> Hats:
         return _levels(index, int(index.max()) + 1)
     values = numbers(column)
     knots = _knots(values, mass, count)
-    missing = np.isnan(values)
-    position = np.interp(values, knots, np.arange(len(knots), dtype=np.float64))
-    position[missing] = len(knots)
-    index = position.astype(np.int32)
-    return Hats(
-        index, (position - index).astype(np.float32), len(knots) + int(missing.any()), knots
-    )
+    index, share = np.empty(len(values), np.int32), np.empty(len(values), np.float32)
+    _place(frozen(np.ascontiguousarray(values)), count_below(knots, values), knots, index, share)
+    return Hats(index, share, len(knots) + int(np.isnan(values).any()), knots)
 
 
 def _levels(codes: Ints, count: int) -> Hats:
@@ -151,10 +153,10 @@ class Additive:
         return np.concatenate([term.totals(values) for term in self.terms])
 
     def evaluate(self, coefficients: Floats) -> Floats:
-        pieces = np.split(coefficients, np.cumsum([term.width for term in self.terms[:-1]]))
-        found = np.zeros(len(self.terms[0].index))
-        for term, piece in zip(self.terms, pieces, strict=True):
-            _add_curve(term.index, term.share, np.append(piece, 0.0), found)
+        heights, found = np.append(coefficients, 0.0), np.zeros(len(self.terms[0].index))
+        for term in self.terms:
+            _add_curve(term.index, term.share, heights, found)
+            heights = heights[term.width :]
         return found
 
     def project(self, values: Floats, weights: Floats) -> Floats:
@@ -170,6 +172,18 @@ def solve(gram: Floats, totals: Floats, ridge: float = 0.0) -> Floats:
 
 
 # In the kernels an index is below its width, and arrays of functions have one spare place.
+
+
+@kernel
+def _place(values: Floats, below: Ints, knots: Floats, index: Array, share: Array) -> None:
+    for row in range(len(values)):
+        at, part = below[row] - 1, 0.0
+        if at < 0:  # Missing, or not above the first knot.
+            at = len(knots) if at < -1 else 0
+        elif at < len(knots) - 1:
+            part = (values[row] - knots[at]) / (knots[at + 1] - knots[at])
+        whole = part >= 1
+        index[row], share[row] = at + whole, part - whole
 
 
 @kernel
@@ -190,5 +204,13 @@ def _add_products(
 @kernel
 def _add_curve(index: Array, share: Array, heights: Floats, found: Floats) -> None:
     for row in range(len(found)):
-        low = heights[index[row]]
-        found[row] += low + share[row] * (heights[index[row] + 1] - low)
+        at = np.uintp(index[row])
+        found[row] += heights[at] + share[row] * (heights[at + np.uintp(1)] - heights[at])
+
+
+@kernel
+def _add_totals(index: Array, share: Array, values: Floats, found: Floats) -> None:
+    for row in range(len(values)):
+        at, upper = np.uintp(index[row]), values[row] * share[row]
+        found[at] += values[row] - upper
+        found[at + np.uintp(1)] += upper

@@ -19,7 +19,7 @@ from shapaudit.stats.conditional import Conditionals
 from shapaudit.stats.crossfit import CrossFit
 from shapaudit.stats.hats import MOST_LEVELS, Additive, Hats, solve
 from shapaudit.stats.inference import cluster_totals
-from shapaudit.stats.shuffles import affordable_repeats, predicted_blocks, shuffle
+from shapaudit.stats.shuffles import Scheme, affordable_repeats, predicted_blocks, shuffle
 from shapaudit.stats.squares import Squares
 
 _SEARCHED_CELLS = 2_000_000
@@ -91,14 +91,13 @@ class _Regression:
         self, crossfit: CrossFit, conditionals: Conditionals, features: Sequence[str], seed: int
     ) -> None:
         sample, family = crossfit.sample, crossfit.family
-        moved = shuffle(
-            [(fold.rows, fold.scored) for fold in crossfit.folds],
-            features,
+        scheme = Scheme(
             partial(predicted_blocks, conditionals.of(features)),
-            sample.mass,
             affordable_repeats(len(sample)),
             np.random.default_rng([seed, sample.features.index(features[0])]),
         )
+        pieces = [(fold.rows, fold.scored) for fold in crossfit.folds]
+        (moved,) = shuffle(pieces, features, sample.mass, scheme)
         self.groups, self.donors = sample.groups, moved.donors
         mean = family.inside(crossfit.mean)
         information = sample.mass * family.information(mean)

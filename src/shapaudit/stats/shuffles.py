@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Bools, Floats, Ints
+from shapaudit.arrays import Bools, Floats, Ints, narrow
 from shapaudit.data.columns import is_categorical, level_codes, numbers
 from shapaudit.models.model import Scored
 from shapaudit.stats.conditional import Conditional
@@ -17,7 +18,8 @@ _BLOCK_WIDTH = 0.5  # In standard deviations of what the other features leave un
 
 
 Pieces = Sequence[tuple[Ints, Scored]]
-"""Rows of a sample, each set with the model scored on it. Together they hold each row once."""
+"""Rows of a sample, each set with the model scored on it. Together they hold each row once, and
+a single piece holds them in order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,26 +54,32 @@ class Shuffles:
         return known - known[self.donors], np.trace(solved) / max(len(mass) - len(size), 1)
 
 
+class Scheme(NamedTuple):
+    """One way to shuffle."""
+
+    blocks: Callable[[Ints], Ints]
+    """Gives the block of each of a piece's rows."""
+    repeats: int
+    rng: np.random.Generator
+
+
 def shuffle(
-    pieces: Pieces,
-    features: Sequence[str],
-    blocks: Callable[[Ints], Ints],
-    mass: Floats,
-    repeats: int,
-    rng: np.random.Generator,
-) -> Shuffles:
-    """Shuffle `features` together, within the blocks that `blocks` gives each piece's rows."""
-    block = np.empty(len(mass), np.int64)
-    donors = np.empty((repeats, len(mass)), np.int64)
-    changes = np.empty(donors.shape)
-    blocks_so_far = 0
+    pieces: Pieces, features: Sequence[str], mass: Floats, *schemes: Scheme
+) -> list[Shuffles]:
+    """Shuffle `features` together under each scheme. The model goes over the rows only once."""
+    ends = np.cumsum([scheme.repeats for scheme in schemes])
+    block = np.empty((len(schemes), len(mass)), np.int64)
+    donors, changes = np.empty((ends[-1], len(mass)), np.int64), np.empty((ends[-1], len(mass)))
+    blocks_so_far = np.zeros((len(schemes), 1), np.int64)
     for rows, scored in pieces:
-        local = blocks(rows)
-        index = draw_donors(local, mass[rows], repeats, rng)
-        block[rows], donors[:, rows] = blocks_so_far + local, rows[index]
-        changes[:, rows] = scored.change(features, index)
-        blocks_so_far += int(local.max()) + 1
-    return Shuffles(block, donors, changes)
+        local = np.array([scheme.blocks(rows) for scheme in schemes])
+        pairs = zip(local, schemes, strict=True)
+        index = np.vstack([draw_donors(own, mass[rows], s.repeats, s.rng) for own, s in pairs])
+        place = slice(None) if len(pieces) == 1 else rows
+        block[:, place], donors[:, place] = blocks_so_far + local, rows.take(index)
+        changes[:, place] = scored.change(features, index)
+        blocks_so_far += local.max(axis=1, keepdims=True) + 1
+    return list(map(Shuffles, block, np.split(donors, ends[:-1]), np.split(changes, ends[:-1])))
 
 
 def affordable_repeats(rows: int) -> int:
@@ -113,7 +121,7 @@ def _crossed(first: Ints, second: Ints | Bools) -> Ints:
 def _split(block: Ints, values: Floats, rows: Floats | int) -> Ints:
     """Cut each block into runs of about `rows` neighbouring values. Ties stay together."""
     order = np.argsort(values)
-    order = order[np.argsort(_narrow(block)[order], kind="stable")]
+    order = order[np.argsort(narrow(block)[order], kind="stable")]
     block, values = block[order], values[order]
     sizes = np.bincount(block)
     place = np.arange(len(block))
@@ -126,11 +134,6 @@ def _split(block: Ints, values: Floats, rows: Floats | int) -> Ints:
     return found
 
 
-def _narrow(codes: Ints) -> Ints:
-    """Short integers sort in linear time."""
-    return codes.astype(np.min_scalar_type(codes.max()))
-
-
 def draw_donors(block: Ints, mass: Floats, repeats: int, rng: np.random.Generator) -> Ints:
     """Return (repeats, rows) donors from each row's own block, drawn in proportion to mass.
 
@@ -140,7 +143,7 @@ def draw_donors(block: Ints, mass: Floats, repeats: int, rng: np.random.Generato
     expected change in loss zero for a feature that adds nothing.
     """
     order = rng.permutation(len(block))
-    order = order[np.argsort(_narrow(block)[order], kind="stable")]
+    order = order[np.argsort(narrow(block)[order], kind="stable")]
     block, length = block[order], mass[order] / mass.mean()
     sizes, around = np.bincount(block), np.bincount(block, length)
     least_turn = around / np.maximum(np.bincount(block, length > 0), 2)

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from shapaudit.arrays import Array, Floats, Ints, frozen
+from shapaudit.arrays import Array, Floats, Ints, frozen, narrow
 from shapaudit.errors import ModelError
 from shapaudit.limits import check_limit
 from shapaudit.runtime import parallel_map
 from shapaudit.trees.ensemble import Ensemble
 from shapaudit.trees.lanes import helper, kernel, wide
+from shapaudit.trees.search import code_by_rank
 
 # The fields of a row of `Forest.nodes`. A numeric test passes codes from LOW to HIGH. A set test
 # has its first word in LOW and minus its number of words in HIGH.
@@ -58,7 +60,7 @@ class Forest:
                 known = np.where((values > -1) & (values < cuts), values, cuts)
                 codes[j] = known + np.isnan(values)
             else:
-                _rank(frozen(values), frozen(cuts), codes[j])
+                code_by_rank(frozen(values), frozen(cuts), codes[j])
 
         each = range(len(self.cuts))
         _ = parallel_map(fill, each) if codes.size > _THREADED_CELLS else list(map(fill, each))
@@ -80,7 +82,7 @@ def build_forest(trees: Ensemble) -> Forest:
     source = order[splits]
     column = np.asarray(trees.column)[source].astype(np.int64)
     _require(((column >= 0) & (column < trees.n_columns)).all(), "a split names no column")
-    columns, column = np.unique(column, return_inverse=True)
+    column, columns = pd.factorize(column, sort=True)
     value = np.where(right >= 0, 0.0, np.asarray(trees.value, np.float64)[order])
     _require(np.isfinite(value).all() and np.isfinite(trees.intercept), "a leaf is not finite")
 
@@ -114,7 +116,8 @@ def _require(holds: bool | np.bool_, fault: str) -> None:
 
 def _rank_thresholds(column: Ints, threshold: Floats, columns: int) -> tuple[Ints, list[Floats]]:
     _require(not np.isnan(threshold).any(), "a threshold is not a number")
-    order = np.lexsort((threshold, column))
+    order = np.argsort(threshold)
+    order = order[np.argsort(narrow(column[order]), kind="stable")]
     column, threshold = column[order], threshold[order]
     new = np.ones(len(order), bool)
     new[1:] = (column[1:] != column[:-1]) | (threshold[1:] != threshold[:-1])
@@ -185,29 +188,11 @@ def _preorder(roots: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints, Ints, I
     return order[:placed], child[:placed], end[:placed], new_roots, deepest
 
 
-@kernel
-def _rank(values: Floats, cuts: Floats, codes: Array) -> None:
-    """Code each value as 1 plus the number of cuts below it, and NaN as 0."""
-    # A block's binary searches advance together, so that none waits on a branch or a load.
-    below = np.empty(512, np.uint32)
-    for start in range(0, len(values), 512):
-        block, out = values[start : start + 512], codes[start : start + 512]
-        for i in range(len(block)):
-            below[i] = 0
-        left = len(cuts)
-        while left > 1:
-            half = left >> 1
-            upper = cuts[half - 1 :]
-            for i in range(len(block)):
-                below[i] += half * (upper[below[i]] < block[i])
-            left -= half
-        for i in range(len(block)):
-            out[i] = (below[i] + 1 + (cuts[below[i]] < block[i])) * (block[i] == block[i])
-
-
 @helper
-def goes_left(code: int, low: int, high: int, words: Array) -> bool:
-    """Apply one test to one code."""
+def goes_left(code: int, low: int, high: int, words: Array | None) -> bool:
+    """Apply one test to one code. Without `words`, the branch for sets is not even compiled."""
+    if words is None:
+        return bool(np.uint64(code - low) <= np.uint64(high - low))
     if high >= 0:
         return (code >= low) & (code <= high)
     return (words[np.uintp(low + (code >> 5))] >> (code & 31)) & 1 == 1

@@ -1,22 +1,22 @@
 """Predictions, and their changes when some columns are replaced. Only tests on those are redone.
 
 A small tree keeps one bit per leaf: going right at a test rules out the leaves to its left, and the
-row ends in the first leaf left (Lucchese et al., QuickScorer, SIGIR 2015). A large tree is walked
-once for the row as it is, and for each variant only from where it leaves that path.
+row ends in the first leaf left (Lucchese et al., QuickScorer, SIGIR 2015). A large tree is walked.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
 from shapaudit.runtime import parallel_map, spans, thread_count
-from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, goes_left, mark
-from shapaudit.trees.lanes import aligned, either, helper, kernel, lowest_bit, wide
+from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, mark
+from shapaudit.trees.lanes import aligned, helper, kernel, lowest_bit, wide
+from shapaudit.trees.walk import Walks, add_walks, make_walks, with_moved
 
 _MASK_LEAVES = 256
 _WORD = 16  # Leaves to a word. Short words put many rows in a vector.
-_WALK_BLOCK = 1024
 _TASK_ROWS = 8192
 _TASK_CELLS = 1 << 20
 _PLACE, _TREE, _RULED_OUT = 3, 4, 5
@@ -32,8 +32,7 @@ class Scorer(NamedTuple):
     """Where each tree's leaves start in `leaves`, and where the last tree's end."""
     leaves: Floats
     """Followed by a tree's worth of zeros."""
-    large: Ints
-    """The roots of the trees that are walked."""
+    large: Walks
     constant: float
 
 
@@ -51,18 +50,32 @@ def make_scorer(forest: Forest) -> Scorer:
     place = np.arange(len(each)) - (np.cumsum(words) - words - first // _WORD)[each]
     low, high = (np.clip(end[each] - _WORD * place, 0, _WORD) for end in (first, stop))
     splits = splits[each]
-    fields = [forest.nodes[splits, :RIGHT], place, tree[splits], (1 << high) - (1 << low)]
+    fields = [
+        forest.nodes.take(splits, axis=0)[:, :RIGHT],
+        place,
+        tree[splits],
+        (1 << high) - (1 << low),
+    ]
     tests = np.column_stack(fields)
     if len(tests):  # A symmetric tree repeats each test across a level.
-        tests = tests[np.lexsort(tests.T[:_RULED_OUT])]
-        new = np.flatnonzero(np.append(True, np.diff(tests[:, :_RULED_OUT], axis=0).any(axis=1)))
-        ruled_out = np.bitwise_or.reduceat(tests[:, _RULED_OUT], new)
-        tests = tests[new]
-        tests[:, _RULED_OUT] = ruled_out
+        tests = _merge_repeats(tests)
     constant = forest.intercept + float(forest.value[roots[sizes == 1]].sum())
-    large = roots[sizes >= 2 * _MASK_LEAVES]
+    large = make_walks(forest, roots[sizes >= 2 * _MASK_LEAVES])
     leaves = np.append(forest.value[right < 0], np.zeros(_MASK_LEAVES))
     return Scorer(tests, before[np.append(roots, -1)], leaves, large, constant)
+
+
+def _merge_repeats(tests: Ints) -> Ints:
+    """Sort tests by tree and word, and join those that ask the same there."""
+    # A set is known by its first word, and a range by its top and whether it takes missing values.
+    low, high = tests[:, LOW], tests[:, HIGH]
+    question, _ = pd.factorize(tests[:, COLUMN] << 32 | np.where(high < 0, low, 2 * high + low))
+    keys = (tests[:, _TREE] * (_MASK_LEAVES // _WORD) + tests[:, _PLACE]) * len(tests) + question
+    order = np.argsort(keys)
+    new = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    merged = tests.take(order[new], axis=0)
+    merged[:, _RULED_OUT] = np.bitwise_or.reduceat(tests[:, _RULED_OUT][order], new)
+    return merged
 
 
 def predict(forest: Forest, scorer: Scorer, codes: Array) -> Floats:
@@ -80,7 +93,8 @@ def change(
         return np.zeros((len(index), codes.shape[1]))
     touched = np.zeros(len(scorer.first_leaf), bool)
     touched[scorer.tests[moved[scorer.tests[:, COLUMN]], _TREE]] = True
-    scorer = scorer._replace(tests=scorer.tests[touched[scorer.tests[:, _TREE]]])
+    tests = scorer.tests.compress(touched[scorer.tests[:, _TREE]], axis=0)
+    scorer = scorer._replace(tests=tests, large=with_moved(scorer.large, forest, moved))
     return _score(forest, scorer, codes, moved, donors, index)
 
 
@@ -92,10 +106,9 @@ def _score(
     given = donors[moved]
     # A task's codes are the rows' own, then each moved column in each variant. Variant 0 is the
     # row as it is, and variant v reads column c from line `line[v, c]`.
-    line = np.tile(np.arange(columns + 1), (variants + 1, 1))
+    line = np.tile(np.arange(columns), (variants + 1, 1))
     extra = np.arange(len(given) * variants).reshape(len(given), variants)
     line[1:, np.flatnonzero(moved)] = columns + extra.T
-    halts = np.append(moved, True)
     out = np.empty((max(variants, 1), rows))
 
     def score(span: tuple[int, int]) -> None:
@@ -109,10 +122,11 @@ def _score(
         if len(scorer.tests):
             gone = aligned((2, _MASK_LEAVES // _WORD, local.shape[1]), np.uint16)
             found = aligned((variants + 1, 5, local.shape[1]), np.uint16)
-            _by_masks(scorer, forest.words, local, line, halts, gone, found, sums)
-        if len(scorer.large):
-            trees = (scorer.large, forest.nodes, forest.value, forest.words)
-            _by_walking(*trees, local, line * local.shape[1], halts, sums)
+            _by_masks(scorer, forest.words, local, line, moved, gone, found, sums)
+        if len(scorer.large.roots):
+            sets = forest.words if len(forest.words) > 1 else None
+            trees, places = (scorer.large, forest.value, sets), line * local.shape[1]
+            add_walks(*trees, local.reshape(-1), places, int(moved.argmax()), sums)
         out[:, block] = sums[1:] - sums[0] if variants else sums
 
     size = min(_TASK_ROWS, max(256, _TASK_CELLS // (variants + 1)), -(-rows // thread_count()))
@@ -191,100 +205,3 @@ def _add_leaves(leaves: Floats, starts: Ints, found: Array, out: Floats) -> None
     a, b, c, d = leaves[starts[0] :], leaves[starts[1] :], leaves[starts[2] :], leaves[starts[3] :]
     for i in range(len(out)):
         out[i] += (a[found[0, i]] + b[found[1, i]]) + (c[found[2, i]] + d[found[3, i]])
-
-
-@kernel
-def _by_walking(
-    roots: Ints,
-    nodes: Ints,
-    value: Floats,
-    words: Array,
-    codes: Array,
-    places: Ints,
-    moved: Bools,
-    sums: Floats,
-) -> None:
-    """Add the large trees to `sums`: their predictions or, if there are variants, their changes."""
-    # A walker is one integer: four times its node in the high half, and its row in the low half.
-    variants, fields, flat = len(sums) - 1, nodes.reshape(-1), codes.reshape(-1)
-    room = np.empty((variants + 4, _WALK_BLOCK + 1), np.int64)
-    own, walking, ended, aside, parted = room[0], room[1], room[2], room[3], room[4:]
-    along = np.empty((variants, _WALK_BLOCK), np.bool_)  # Whether a variant is still on the path.
-    counts, reached = np.empty(variants, np.int64), np.empty(_WALK_BLOCK)
-    leaf_only = np.zeros(len(moved), np.bool_)
-    leaf_only[-1] = True
-    for root in roots:
-        for start in range(0, sums.shape[1], _WALK_BLOCK):
-            count = size = min(_WALK_BLOCK, sums.shape[1] - start)
-            block = flat[start:]
-            for row in range(size):
-                own[row] = root << 34 | row
-            for v in range(variants):
-                counts[v] = 0
-                for row in range(size):
-                    along[v, row] = True
-            while count:
-                _walk(fields, words, block, places[0], moved, own[:count], walking, ended)
-                paused, count = count, 0
-                for k in range(paused):  # Rows at a leaf are done. The others face a moved test.
-                    reached[np.uint32(ended[k])] = value[np.uintp(ended[k] >> 34)]
-                    ended[np.uintp(count)] = ended[k]
-                    count += fields[np.uintp((ended[k] >> 32) + RIGHT)] >= 0
-                for k in range(count):
-                    own[k] = _step(fields, words, block, places[0], ended[k])
-                for v in range(variants):
-                    place, stays, list_, listed = places[v + 1], along[v], parted[v], counts[v]
-                    for k in range(count):
-                        aside[k] = _step(fields, words, block, place, ended[k])
-                    for k in range(count):
-                        at, differs = np.uint32(aside[k]), aside[k] != own[k]
-                        list_[np.uintp(listed)] = aside[k]
-                        listed += differs & stays[at]
-                        stays[at] &= not differs
-                    counts[v] = listed
-            for row in range(0 if variants else size):
-                sums[0, start + row] += reached[row]
-            for v in range(variants):
-                starting, out = parted[v][: counts[v]], sums[v + 1][start:]
-                _walk(fields, words, block, places[v + 1], leaf_only, starting, walking, ended)
-                for walker in ended[: counts[v]]:
-                    out[np.uint32(walker)] += (
-                        value[np.uintp(walker >> 34)] - reached[np.uint32(walker)]
-                    )
-
-
-@helper
-def _step(fields: Ints, words: Array, codes: Array, place: Ints, walker: int) -> int:
-    at, row = walker >> 32, walker & 0xFFFFFFFF
-    code = wide(codes[np.uintp(place[np.uint32(fields[np.uintp(at)])] + row)])
-    low, high = wide(fields[np.uintp(at + LOW)]), wide(fields[np.uintp(at + HIGH)])
-    right = 4 * wide(fields[np.uintp(at + RIGHT)])
-    return either(goes_left(code, low, high, words), at + 4, right) << 32 | row
-
-
-@helper
-def _walk(
-    fields: Ints,
-    words: Array,
-    codes: Array,
-    place: Ints,
-    halts: Bools,
-    starting: Ints,
-    walking: Ints,
-    halted: Ints,
-) -> None:
-    """Move each walker down until it meets a column that `halts`, or a leaf."""
-    # All take one step at a time, so that their loads overlap. Each is written to both lists and
-    # kept in one, so that there is no branch.
-    count = done = 0
-    for walker in starting:
-        stops = halts[np.uint32(fields[np.uintp(walker >> 32)])]
-        walking[np.uintp(count)] = halted[np.uintp(done)] = walker
-        count, done = count + 1 - stops, done + stops
-    while count:
-        stepping, count = count, 0
-        for k in range(stepping):
-            walker = _step(fields, words, codes, place, walking[k])
-            stops = halts[np.uint32(fields[np.uintp(walker >> 32)])]
-            walking[np.uintp(count)] = halted[np.uintp(done)] = walker
-            count, done = count + 1 - stops, done + stops

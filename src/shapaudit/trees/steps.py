@@ -5,14 +5,16 @@ differently. Rows that take the same step go down a tree together, and are dropp
 such test lies below them. Between neighbouring quantiles that skips most trees altogether.
 """
 
+from itertools import product
+
 import numpy as np
 
-from shapaudit.arrays import Array, Bools, Floats, Ints
+from shapaudit.arrays import Array, Bools, Floats, Ints, narrow
 from shapaudit.runtime import parallel_map, spans, thread_count
 from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, goes_left
 from shapaudit.trees.lanes import helper, kernel, wide
 
-_STEP_ROWS = 2048  # About this many rows take a step together.
+_STEP_ROWS = 4096  # About this many rows take a step together.
 _TASK_ROWS = 1 << 16  # Rows of a task are numbered in 16 bits.
 _TASK_CELLS = 1 << 24
 
@@ -28,16 +30,21 @@ def steps(
         return out
     route = np.array(route, np.int64, order="C")
 
-    def run(span: tuple[int, int]) -> None:
-        own = slot[span[0] : span[1]].astype(np.min_scalar_type(slots))
-        order = np.argsort(own, kind="stable").astype(np.uint16)
+    def run(task: tuple[tuple[int, int], int]) -> None:
+        span, part = task
+        own = slot[span[0] : span[1]]
+        order = np.argsort(narrow(own), kind="stable").astype(np.uint16)
+        # Threads that share a span each take whole slots, which keeps the groups large.
         ends = np.append(0, np.cumsum(np.bincount(own, minlength=slots)))
+        ends = ends.clip(len(own) * part // parts, len(own) * (part + 1) // parts)
         lists = np.empty(np.diff(ends).max() * (forest.depth + 2), np.uint16)
         trees = (forest.nodes, forest.end, forest.value, forest.roots, forest.words, forest.depth)
         _take_steps(*trees, tests, moved, donors, route, codes, span[0], order, ends, lists, out)
 
     most = min(_STEP_ROWS * slots, _TASK_ROWS, _TASK_CELLS // (forest.depth + 2))
-    parallel_map(run, spans(len(slot), max(min(most, -(-len(slot) // thread_count())), 1)))
+    pieces = spans(len(slot), max(most, 1))
+    parts = thread_count() if len(pieces) < 4 * thread_count() else 1
+    parallel_map(run, product(pieces, range(parts)))
     return out
 
 
