@@ -76,6 +76,8 @@ class Conditionals:
         """A random choice of rows, enough to find out which features go together."""
         self.straight = {name: hats.line(some, bounded=True) for name, hats in self.hats.items()}
         """For each feature, the heights at which its hats make a standardised straight line."""
+        self.unbounded = {name: hats.line(some) for name, hats in self.hats.items()}
+        """The same, with the line carried on through the tails."""
         mass = sample.mass[some]
         cells = parallel_map(lambda c: as_hats(c.take(some), mass, 4 * self.knots), columns)
         self.association = frozen(association(cells, mass))
@@ -234,7 +236,7 @@ class _Fit:
         # Products of neighbours join one at a time, each cleared of the curves.
         measured = [hats for hats in design.terms if len(hats.knots) > 1]
         taken = [hats for hats in seen.terms if len(hats.knots) > 1]
-        lines = [hats.line(slice(None)) for hats in taken]
+        lines = [shared.unbounded[n] for n in self.neighbours if len(shared.hats[n].knots) > 1]
         seen_lines = np.array([h.evaluate(v) for h, v in zip(taken, lines, strict=True)])
         products = []
         for _ in range(_MOST_PRODUCTS * (len(measured) > 1)):

@@ -165,6 +165,30 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @_intrinsic
+def borrowed(_: Any, given: Any) -> Any:
+    """Return an array, or a tuple of them, whose slices count no references.
+
+    Counting is atomic, and threads that share an array wait on each other for it. Only a kernel's
+    arguments may be borrowed, since the caller keeps those alive.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def strip(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, value)
+                array.meminfo = array.meminfo.type(None)
+                return array._getvalue()
+            for place, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+                stripped = strip(member, builder.extract_value(value, place))
+                value = builder.insert_value(value, stripped, place)
+            return value
+
+        return strip(given, values[0])
+
+    return given(given), generate
+
+
+@_intrinsic
 def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """Choose between two integers without the branch that LLVM would otherwise put in."""
 

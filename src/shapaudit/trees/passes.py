@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.trees.lanes import LANES, add, helper, kernel, load, store, wide
+from shapaudit.trees.lanes import LANES, add, borrowed, helper, kernel, load, store, wide
 from shapaudit.trees.plan import GROUP, LEVELS, TARGET, Plan, run_step
 from shapaudit.trees.solve import Weights, solve_group
 
@@ -41,6 +41,7 @@ class Layout(NamedTuple):
 @kernel
 def count_short(plan: Plan, codes: Array, words: Array, weights: Floats, offsets: Ints) -> Floats:
     """Return the weight of every possible key, as (keys, 4 partial sums) or (keys, seats)."""
+    plan, codes, words, weights = borrowed((plan, codes, words, weights))
     shared = len(weights) == 1
     counts = np.zeros((offsets[-1], 4 if shared else plan.members.shape[1]))
     flat = counts.reshape(-1)
@@ -72,6 +73,7 @@ def _count_by_seat(members: Ints, index: Array, weights: Floats, start: int, sum
 @kernel
 def count_long(plan: Plan, codes: Array, words: Array, weights: Floats, tally: Tally) -> None:
     """Fill in `tally`, whose arrays are zero and have room for every key that may occur."""
+    plan, codes, words, weights, tally = borrowed((plan, codes, words, weights, tally))
     rows = codes.shape[1]
     levels = np.zeros((_levels_used(plan), rows), np.int64)
     index = np.empty(rows, np.uint32)
@@ -134,6 +136,7 @@ def tabulate(
     plan: Plan, tally: Tally, weights: Weights, layout: Layout, starts: Ints, tables: Floats
 ) -> None:
     """Fill the zeroed `tables` with a row for every possible key. Group g's is at `starts[g]`."""
+    plan, tally, weights, layout, tables = borrowed((plan, tally, weights, layout, tables))
     every = np.empty(1 << plan.members.shape[1], np.int64)
     for key in range(len(every)):
         every[key] = key
@@ -154,6 +157,7 @@ def explain_short(
     out: Floats,
 ) -> None:
     """Add the groups' contributions for the rows from `first` up to `last` to `out`."""
+    plan, layout, tables, codes, words, out = borrowed((plan, layout, tables, codes, words, out))
     width = layout.vectors * LANES
     levels = np.zeros((LEVELS, _BLOCK), np.uint16)
     sums = _aligned(_BLOCK * width)
@@ -198,6 +202,8 @@ def explain_long(
     out: Floats,
 ) -> None:
     """Add the groups' contributions for as many rows from `first` as `out` has columns."""
+    plan, tally, weights, layout = borrowed((plan, tally, weights, layout))
+    codes, words, out = borrowed((codes, words, out))
     rows, width, zero = out.shape[1], layout.vectors * LANES, wide(0)
     levels = np.zeros((_levels_used(plan), rows), np.int64)
     index, found = np.empty(rows, np.uint32), np.empty(rows + 1, np.int64)

@@ -12,12 +12,12 @@ import pandas as pd
 from shapaudit.arrays import Array, Bools, Floats, Ints
 from shapaudit.runtime import parallel_map, spans, thread_count
 from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, mark
-from shapaudit.trees.lanes import aligned, helper, kernel, lowest_bit, wide
+from shapaudit.trees.lanes import aligned, borrowed, helper, kernel, lowest_bit, wide
 from shapaudit.trees.walk import Walks, add_walks, make_walks, with_moved
 
 _MASK_LEAVES = 256
 _WORD = 16  # Leaves to a word. Short words put many rows in a vector.
-_TASK_ROWS = 8192
+_TASK_ROWS = 4096
 _TASK_CELLS = 1 << 20
 _PLACE, _TREE, _RULED_OUT = 3, 4, 5
 
@@ -150,6 +150,7 @@ def _by_masks(
     `gone` is room for the leaves ruled out by the tests on other columns, and by all tests. `found`
     is room for each variant's leaves in four trees, which are then added in one sweep.
     """
+    scorer, words, codes, gone, found, sums = borrowed((scorer, words, codes, gone, found, sums))
     tests, rows, starts = scorer.tests, sums.shape[1], np.empty(4, np.int64)
     first = held = 0
     shared = found[0, 4][:rows]  # The first leaf left in words that no variant alters.

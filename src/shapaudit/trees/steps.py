@@ -12,7 +12,7 @@ import numpy as np
 from shapaudit.arrays import Array, Bools, Floats, Ints, narrow
 from shapaudit.runtime import parallel_map, spans, thread_count
 from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, goes_left
-from shapaudit.trees.lanes import helper, kernel, wide
+from shapaudit.trees.lanes import borrowed, helper, kernel, wide
 
 _STEP_ROWS = 4096  # About this many rows take a step together.
 _TASK_ROWS = 1 << 16  # Rows of a task are numbered in 16 bits.
@@ -67,6 +67,7 @@ def _take_steps(
     lists: Array,
     out: Floats,
 ) -> None:
+    nodes, words, donors, codes, lists, out = borrowed((nodes, words, donors, codes, lists, out))
     crossed = np.empty(len(tests) + 1, np.int64)
     stack = np.empty((depth + 2, 5), np.int64)
     for slot in range(route.shape[1]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
 from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, goes_left
-from shapaudit.trees.lanes import either, helper, kernel, wide
+from shapaudit.trees.lanes import borrowed, either, helper, kernel, wide
 
 _BLOCK = 512
 _STEPS = 3  # Rows that have reached a leaf are dropped after this many.
@@ -85,6 +85,7 @@ def add_walks(
 
     Variant v has column c at `places[v, c]` of the flat `codes`. `moved` is a moved column.
     """
+    walks, codes, places, sums = borrowed((walks, codes, places, sums))
     links, exits, variants = walks.links, walks.exits.reshape(-1), len(sums) - 1
     room = np.empty((8, _BLOCK + 16), np.uint32)
     at, rows, leaves, started = room[0], room[1], room[2], room[3]
