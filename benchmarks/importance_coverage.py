@@ -23,7 +23,7 @@ from shapaudit.stats.inference import infer_mean
 from shapaudit.stats.learner import DefaultLearner
 
 BOOTSTRAP_RUNS = 20
-MODEL_DRAWS = 5  # The model target needs no fit, so each run draws it this many samples.
+MODEL_DRAWS = 3  # The model target needs no fit, so each run draws it this many samples.
 
 
 def draw_sample(world, rows, *seed):

@@ -340,6 +340,41 @@ def spend(rows, rng):
     return Draw(X, terms, lambda eta: 300 * np.exp(eta) * rng.lognormal(0, 0.8, rows))
 
 
+def conversions(rows, rng):
+    """Sales from quotes: 150 towns, a price effect that depends on the channel, and two proxies."""
+    X = normals(rows, 4, rng, 0.6)
+    town, X["town"] = levels(rows, 150, rng, 0.6)
+    channel, X["channel"] = levels(rows, 4, rng, 0.5)
+    X["u"], X["v"] = u, v = rng.random((2, rows))
+    price, _, tenure, *_ = columns(X)
+    terms = [
+        {"x0": -0.7 * price},
+        {"x0": -0.4 * np.tanh(price), "channel": 1.0 * (channel == 1)},
+        {"channel": level_effects(4, 0.4)[channel]},
+        {"x2": 0.5 * np.minimum(tenure, 0.5)},
+        {"town": level_effects(150, 0.35)[town]},
+        {"u": 0.7 * u},
+        {"v": 0.7 * v},
+    ]
+    return Draw(X, terms, lambda eta: 1.0 * (rng.random(rows) < special.expit(eta - 2)))
+
+
+def stays(rows, rng):
+    """Nights in hospital, more varied than Poisson counts, with a curved effect and a product."""
+    X = normals(rows, 7, rng, 0.45)
+    X["u"], X["v"] = u, v = rng.integers(0, 3, (2, rows))
+    x = columns(X)
+    terms = [
+        {"x0": 0.25 * x[0] + 0.06 * x[0] ** 2},
+        {"x2": 0.35 * (x[2] > 0.8)},
+        {"x2": 0.15 * np.clip(x[2], -2, 2), "x5": np.clip(x[5], -2, 2)},
+        {"x4": -0.15 * np.abs(x[4])},
+        {"u": 0.12 * u},
+        {"v": 0.12 * v},
+    ]
+    return Draw(X, terms, lambda eta: rng.poisson(np.exp(eta + 0.5) * rng.gamma(3, 1 / 3, rows)))
+
+
 WORLDS = {
     world.name: world
     for world in (
@@ -358,5 +393,7 @@ WORLDS = {
         World("lapses", "binomial", 30_000, lapses, ("u", "v")),
         World("fleet", "poisson", 40_000, fleet, ("u", "v")),
         World("spend", "gamma", 8_000, spend, ("u", "v")),
+        World("conversions", "binomial", 25_000, conversions, ("u", "v")),
+        World("stays", "poisson", 12_000, stays, ("u", "v")),
     )
 }

@@ -26,7 +26,9 @@ _SHARED_ERROR = 1.15
 _UNLEARNT = 0.5
 _MISFIT_PIECES = 1500
 _MISFIT_PIECES_ALONG = 300
-_FLATTENING = 0.35  # Leaving variance v out of a logistic model divides theta by 1 + 0.35 v.
+# Leaving variance v out of a logistic model divides theta by 1 + 0.35 v. A binary outcome shows so
+# little that v can be twice the detail found.
+_FLATTENING = 0.7
 
 
 def population_importance_of(

@@ -77,7 +77,7 @@ class Basis:
         self.pairs: dict[tuple[int, int], Ints] = {}
         """The columns that hold each pair's products."""
         ridges = {}
-        for pair, strength in _strongest_pairs(self.shap, last, self._negligible).items():
+        for pair, strength in _strongest_pairs(self.shap, last, self._negligible, noise).items():
             left, right = map(axis, pair)
             if _cross(left, right):
                 start = len(self._dense)
@@ -217,7 +217,9 @@ def _cross(left: Floats, right: Floats) -> bool:
     return bool((left @ right) ** 2 < _MOST_CORRELATION**2 * (left @ left) * (right @ right))
 
 
-def _strongest_pairs(shap: Floats, last: Floats, negligible: float) -> dict[tuple[int, int], float]:
+def _strongest_pairs(
+    shap: Floats, last: Floats, negligible: float, noise: float
+) -> dict[tuple[int, int], float]:
     """Find the largest interactions and their variances. Each player has half in `last - shap`."""
     rows = len(shap)
     step = rows // 10_000 + 1
@@ -225,6 +227,7 @@ def _strongest_pairs(shap: Floats, last: Floats, negligible: float) -> dict[tupl
     strength = np.triu(np.abs(joint.T @ joint), 1) / len(joint)
     floor = max(0.03 * strength.max(), negligible**2)
     strength[(strength <= floor) | (strength < 0.02 * np.minimum.outer(spread, spread))] = 0
-    count = min(np.count_nonzero(strength), int(np.log10(rows)), rows // 100)
+    usual, clear = int(np.log10(rows)), np.count_nonzero(4 * strength > _CLEAR_PAIR * noise)
+    count = min(np.count_nonzero(strength), max(usual, min(clear, 2 * usual)), rows // 100)
     order = np.argsort(-strength, axis=None, kind="stable")[:count]
     return {divmod(int(place), len(spread)): 4 * strength.flat[place] for place in order}

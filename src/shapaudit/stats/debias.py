@@ -13,7 +13,7 @@ import numpy as np
 from shapaudit.arrays import Bools, Floats, Ints
 from shapaudit.data.players import Players
 from shapaudit.errors import InputError
-from shapaudit.models.links import LOGIT
+from shapaudit.models.links import IDENTITY, LOGIT
 from shapaudit.stats.basis import MODEL, Basis
 from shapaudit.stats.crossfit import Fold
 from shapaudit.stats.design import Design
@@ -24,6 +24,7 @@ _MOST_COLUMNS_PER_ROW = 0.8
 _MOST_LEVERAGE = 0.95
 _FEWEST_EVENTS = 5
 _EXTREMES = 32
+_THIN_LEVELS = 0.05  # The variance of a typical level's step.
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +91,12 @@ class Correction:
         left = np.einsum("ij,ij->j", self._remainder, gram @ self._remainder)
         self._precision = np.where(left > _COLLINEAR * gram[borders, borders], left, np.inf) ** -1
 
-        step = design.times(self._inverse @ self._slope)
-        residual = score - weight * step
+        residual = score - weight * design.times(self._inverse @ self._slope)
         reach = design.quadratic(self._inverse)
         residual /= np.sqrt(1 - self._leverage(weight, reach, sample.groups))
         self.noise = residual @ residual
         """The variance of a coefficient, for a column of unit variance."""
-        if family.link is LOGIT:
-            self._slope -= design.totals(weight * _bend(mean, step, self.noise * reach))
+        trust = 1 / (1 + self.noise * reach)
         if sample.groups is not None:
             count = int(sample.groups.max()) + 1
             design, residual = design.by_cluster(residual, sample.groups, count), np.ones(count)
@@ -106,6 +105,22 @@ class Correction:
         """The covariance of the likelihood's slopes."""
         extremes = np.argsort(residual**2 * reach)[-_EXTREMES:]
         self._extremes = design.rows(extremes) * residual[extremes]
+        if family.link is not IDENTITY:
+            curvature = 1 - 2 * mean if family.link is LOGIT else 1
+            self._slope -= self.basis.design.totals(weight * curvature * trust * self._bend())
+
+    def _bend(self) -> Floats:
+        """Return half the square of each row's step, less its noise: the link's second-order term.
+
+        One straight step overshoots an exponential, and falls short at both ends of a logistic
+        curve. Iterating would fit the noise instead. Many thin levels turn the term into noise as
+        well, so it fades with them.
+        """
+        design, inverse = self.basis.design, self._inverse
+        squares = design.times(inverse @ self._slope) ** 2
+        squares -= design.quadratic(inverse @ self.meat @ inverse)
+        level_noise = self.noise * (design.width - len(design.dense))
+        return np.clip(squares, -2, 2) / 2 / (1 + (level_noise / _THIN_LEVELS) ** 2)
 
     def detail(self) -> tuple[float, Floats]:
         """Return what the model rightly finds beyond the basis, and the part of each player.
@@ -150,15 +165,6 @@ class Correction:
             sensitivity @ self._extremes,
             self._free[columns],
         )
-
-
-def _bend(mean: Floats, step: Floats, variance: Floats) -> Floats:
-    """Return what the logistic curve adds to a step at second order, less its noise's part.
-
-    The curve flattens towards both ends, so one straight step falls short in both. Iterating would
-    overshoot instead, by fitting the noise. Rows whose step is mostly noise count for little.
-    """
-    return (0.5 - mean) * np.clip(step**2 - variance, -2, 2) / (1 + variance)
 
 
 def _invert(gram: Floats, used: Ints) -> tuple[Floats, Floats]:
