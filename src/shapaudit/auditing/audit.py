@@ -4,8 +4,6 @@ import inspect
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import numpy as np
-
 from shapaudit.auditing import provenance
 from shapaudit.auditing.result import Audit
 from shapaudit.auditing.run import Run
@@ -17,7 +15,6 @@ from shapaudit.runtime import running, stage
 from shapaudit.stats.crossfit import cross_fit
 from shapaudit.stats.families import choose_family
 from shapaudit.stats.inference import critical_value
-from shapaudit.stats.learner import DefaultLearner
 
 
 def audit(
@@ -117,12 +114,10 @@ def audit(
         bases = {
             subject.roles.resolve(k, "Base level for"): v for k, v in (base_levels or {}).items()
         }
-        fit = cross_fit(sample, choose_family(sample, family), seed=seed)
-        scored = subject.model
-        if scored is None:
-            with stage("Fitting a model"):
-                learner = DefaultLearner(sample, fit.family, seed)
-                scored = learner.fit(np.arange(len(sample))).on(sample.table)
+        chosen = choose_family(sample, family)
+        fit = cross_fit(sample, chosen, seed=seed, whole=subject.model is None)
+        scored = subject.model or fit.whole
+        assert scored is not None
         run = Run(subject, fit, scored, rating_bands(sample), level, seed)
         return Audit(
             heading=title or f"Audit of {sample.target}",

@@ -1,6 +1,8 @@
 """Each factor's curves, and plain sentences on where the methods disagree about it and why."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,9 +42,25 @@ class Methods:
     relativities: Relativities
     interactions: Interactions | None
 
+    @cached_property
+    def _rows(self) -> dict[str, dict[Any, Any]]:
+        """Each method's table, by feature."""
+        tables = {
+            "model": self.model.table(),
+            "permutation": self.verdicts.permutation.table(),
+            "evidence": self.verdicts.evidence(),
+        }
+        if self.population is not None:
+            tables["population"] = self.population.table()
+        return {name: table.set_index("feature").to_dict("index") for name, table in tables.items()}
+
+    @cached_property
+    def _pairs(self) -> pd.DataFrame | None:
+        return None if self.interactions is None else self.interactions.table()
+
     def disagreements(self, name: str, effect: FeatureEffect) -> tuple[str, ...]:
         """Return a sentence for each way in which the methods differ about a feature."""
-        size = _row(self.model.table(), name)["size"]
+        size = self._rows["model"][name]["size"]
         if size == 0:
             return ()
         found = (
@@ -57,7 +75,7 @@ class Methods:
     def _model_and_population(self, name: str, size: float) -> str | None:
         if self.population is None or self.population.link != self.model.link:
             return None
-        row, say = _row(self.population.table(), name), self.verdicts.scale.amount
+        row, say = self._rows["population"][name], self.verdicts.scale.amount
         low, high = row["size_lower"], row["size_upper"]
         if not row["identified"] or low * (1 - _NOTABLE / 3) <= size <= high * (1 + _NOTABLE / 3):
             return None
@@ -73,10 +91,10 @@ class Methods:
         )
 
     def _naive_and_blocked(self, name: str) -> str | None:
-        row = _row(self.verdicts.permutation.table(), name)
+        row = self._rows["permutation"][name]
         if not (row["naive_lower"] > max(row["upper"], 0) and row["naive"] > 2 * row["importance"]):
             return None
-        tracks = _row(self.verdicts.evidence(), name)["tracks"]
+        tracks = self._rows["evidence"][name]["tracks"]
         others = f"other features, {tracks} most of all," if pd.notna(tracks) else "other features"
         blocked = f"by only {row['importance']:.3g}" if row["importance"] > 0 else "not at all"
         return (
@@ -104,9 +122,8 @@ class Methods:
         )
 
     def _spread(self, name: str, size: float) -> str | None:
-        if self.interactions is None:
+        if (pairs := self._pairs) is None:
             return None
-        pairs = self.interactions.table()
         pairs = pairs[(pairs["feature_a"] == name) | (pairs["feature_b"] == name)]
         if pairs.empty or (pair := pairs.iloc[0])["strength"] / 2 < _NOTABLE * size:
             return None
@@ -144,7 +161,3 @@ class Methods:
             f"and the outcome {worst['relativity']:.3g} ({worst['lower']:.3g} to "
             f"{worst['upper']:.3g})."
         )
-
-
-def _row(table: pd.DataFrame, feature: str) -> pd.Series:
-    return table[table["feature"] == feature].iloc[0]

@@ -45,6 +45,8 @@ class CrossFit:
     sample: Sample
     family: Family
     folds: tuple[Fold, ...]
+    whole: Scored | None = None
+    """The same learner fitted to all rows and scored on them, if that was asked for."""
 
     @cached_property
     def prediction(self) -> Floats:
@@ -71,10 +73,12 @@ def cross_fit(
     n_folds: int = 5,
     seed: int = 0,
     learner: Any = None,
+    whole: bool = False,
     **settings: Any,
 ) -> CrossFit:
     """Cross-fit a scikit-learn-style `learner`, or else the default one.
 
+    `whole` adds a fit to all rows, which shares the folds' binning and their threads.
     `settings` override the default learner's LightGBM parameters.
     """
     fold_of = assign_folds(len(sample), n_folds, groups=sample.groups, seed=seed)
@@ -87,12 +91,14 @@ def cross_fit(
     shared = None if active_client() else make()
 
     def fit(fold: int) -> Fold:
-        rows = np.flatnonzero(fold_of == fold)
-        held_out = sample.take(rows)
+        rows = np.flatnonzero(fold_of == fold) if fold >= 0 else np.arange(len(sample))
+        held_out = sample.take(rows) if fold >= 0 else sample
         model = (shared or make()).fit(np.flatnonzero(fold_of != fold))
         return Fold(rows, held_out, model.on(held_out.table))
 
-    return CrossFit(sample, family, tuple(cluster_stream(fit, range(n_folds), "Cross-fitting")))
+    # Fold -1 holds no row, so its model trains on them all.
+    fits = tuple(cluster_stream(fit, range(-whole, n_folds), "Cross-fitting"))
+    return CrossFit(sample, family, fits[whole:], fits[0].scored if whole else None)
 
 
 def held_out_fit(

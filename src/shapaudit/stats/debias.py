@@ -91,34 +91,37 @@ class Correction:
         left = np.einsum("ij,ij->j", self._remainder, gram @ self._remainder)
         self._precision = np.where(left > _COLLINEAR * gram[borders, borders], left, np.inf) ** -1
 
-        residual = score - weight * design.times(self._inverse @ self._slope)
+        step = design.times(self._inverse @ self._slope)
+        residual = score - weight * step
         reach = design.quadratic(self._inverse)
         residual /= np.sqrt(1 - self._leverage(weight, reach, sample.groups))
         self.noise = residual @ residual
         """The variance of a coefficient, for a column of unit variance."""
-        trust = 1 / (1 + self.noise * reach)
+        units, pull = design, residual**2 * reach
         if sample.groups is not None:
             count = int(sample.groups.max()) + 1
-            design, residual = design.by_cluster(residual, sample.groups, count), np.ones(count)
-            reach = design.quadratic(self._inverse)
-        self.meat = design.gram(residual**2)
+            units, residual = design.by_cluster(residual, sample.groups, count), np.ones(count)
+            pull = units.quadratic(self._inverse)
+        self.meat = units.gram(residual**2)
         """The covariance of the likelihood's slopes."""
-        extremes = np.argsort(residual**2 * reach)[-_EXTREMES:]
-        self._extremes = design.rows(extremes) * residual[extremes]
+        extremes = np.argsort(pull)[-_EXTREMES:]
+        self._extremes = units.rows(extremes) * residual[extremes]
         if family.link is not IDENTITY:
             curvature = 1 - 2 * mean if family.link is LOGIT else 1
-            self._slope -= self.basis.design.totals(weight * curvature * trust * self._bend())
+            ordinary = reach * (pull.sum() - pull[extremes].sum()) / (weight @ reach)
+            bend = self._bend(step, ordinary) / (1 + self.noise * reach)
+            self._slope -= design.totals(weight * curvature * bend)
 
-    def _bend(self) -> Floats:
+    def _bend(self, step: Floats, ordinary: Floats) -> Floats:
         """Return half the square of each row's step, less its noise: the link's second-order term.
 
         One straight step overshoots an exponential, and falls short at both ends of a logistic
         curve. Iterating would fit the noise instead. Many thin levels turn the term into noise as
-        well, so it fades with them.
+        well, so it fades with them. `ordinary` is the step's variance from all but the extremes.
         """
-        design, inverse = self.basis.design, self._inverse
-        squares = design.times(inverse @ self._slope) ** 2
-        squares -= design.quadratic(inverse @ self.meat @ inverse)
+        design = self.basis.design
+        moves = design.times(self._inverse @ self._extremes)
+        squares = step**2 - ordinary - np.einsum("ki,ki->i", moves, moves)
         level_noise = self.noise * (design.width - len(design.dense))
         return np.clip(squares, -2, 2) / 2 / (1 + (level_noise / _THIN_LEVELS) ** 2)
 

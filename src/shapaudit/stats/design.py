@@ -9,7 +9,7 @@ from scipy import sparse
 from shapaudit.arrays import Array, Floats, Ints
 from shapaudit.runtime import spans
 
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +25,26 @@ class Design:
     def width(self) -> int:
         return len(self.dense) + (0 if self.levels is None else self.levels.shape[1])
 
-    def _blocks(self) -> Iterator[tuple[slice, Floats]]:
-        for start, stop in spans(self.dense.shape[1], max(_BLOCK_CELLS // self.width, 512)):
-            yield slice(start, stop), self.dense[:, start:stop].astype(np.float64, copy=False)
+    def _blocks(self, scale: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
+        """Yield the dense columns by blocks of rows, each row times its `scale`."""
+        for start, stop in spans(self.dense.shape[1], max(_BLOCK_CELLS // self.width, 1024)):
+            rows, block = slice(start, stop), self.dense[:, start:stop]
+            yield (
+                rows,
+                block.astype(np.float64, copy=False) if scale is None else block * scale[rows],
+            )
 
     def gram(self, weights: Floats) -> Floats:
         """Return B' diag(weights) B, for weights of zero or more."""
         k, root = len(self.dense), np.sqrt(weights)
         gram = np.zeros((self.width, self.width))
-        for rows, block in self._blocks():
-            scaled = block * root[rows]
+        for _, scaled in self._blocks(root):
             gram[:k, :k] += scaled @ scaled.T
-            if self.levels is not None:
-                gram[k:, :k] += self.levels[rows].T @ (scaled * root[rows]).T
         if self.levels is not None:
-            gram[:k, k:] = gram[k:, :k].T
-            gram[k:, k:] = (self.levels.T @ self.levels.multiply(weights[:, None])).toarray()
+            weighted = self.levels.multiply(weights[:, None]).T.tocsc()
+            gram[:k, k:] = [weighted @ column for column in self.dense]
+            gram[k:, :k] = gram[:k, k:].T
+            gram[k:, k:] = (weighted @ self.levels).toarray()
         return gram
 
     def totals(self, values: Floats) -> Floats:
@@ -49,10 +53,10 @@ class Design:
         return dense if self.levels is None else np.append(dense, self.levels.T @ values)
 
     def times(self, coefficients: Floats) -> Floats:
-        """Return B coefficients."""
+        """Return B coefficients, with a row for each column of `coefficients` if it has several."""
         k = len(self.dense)
-        dense = np.concatenate([coefficients[:k] @ block for _, block in self._blocks()])
-        return dense if self.levels is None else dense + self.levels @ coefficients[k:]
+        dense = np.concatenate([coefficients[:k].T @ block for _, block in self._blocks()], axis=-1)
+        return dense if self.levels is None else dense + (self.levels @ coefficients[k:]).T
 
     def quadratic(self, matrix: Floats) -> Floats:
         """Return b' matrix b for each row b, given a symmetric matrix."""

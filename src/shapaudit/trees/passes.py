@@ -63,11 +63,23 @@ def count_short(plan: Plan, codes: Array, words: Array, weights: Floats, offsets
 
 @helper
 def _count_by_seat(members: Ints, index: Array, weights: Floats, start: int, sums: Floats) -> None:
-    for seat in range(sums.shape[1]):
-        if members[seat] >= 0:
-            mass = weights[members[seat] if len(weights) > 1 else 0][start:]
-            for i in range(len(index)):
-                sums[index[i], seat] += mass[i]
+    # Neighbouring rows often share a key. Four seats at a time keep four such chains in flight.
+    seats = 0
+    while seats < sums.shape[1] and members[seats] >= 0:
+        seats += 1
+    for seat in range(0, seats - 3, 4):
+        a, b = weights[members[seat]][start:], weights[members[seat + 1]][start:]
+        c, d = weights[members[seat + 2]][start:], weights[members[seat + 3]][start:]
+        for i in range(len(index)):
+            key = index[i]
+            sums[key, seat] += a[i]
+            sums[key, seat + 1] += b[i]
+            sums[key, seat + 2] += c[i]
+            sums[key, seat + 3] += d[i]
+    for seat in range(seats - seats % 4, seats):
+        mass = weights[members[seat] if len(weights) > 1 else 0][start:]
+        for i in range(len(index)):
+            sums[index[i], seat] += mass[i]
 
 
 @kernel
