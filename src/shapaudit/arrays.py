@@ -21,5 +21,5 @@ def frozen(array: _A) -> _A:
 
 
 def narrow(codes: Ints) -> Ints:
-    """Return codes of zero or more in the shortest type, which a stable sort takes in linear time."""
+    """Return codes of zero or more in the shortest type, for a stable sort in linear time."""
     return codes.astype(np.min_scalar_type(codes.max(initial=0)))

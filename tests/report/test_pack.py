@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import lightgbm as lgb
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 import shapaudit as sa
 from shapaudit.report.blocks import Figure
+from shapaudit.report.page import render
 
 SCRIPT, MATHS, FORMULA = "<script>alert(1)</script>", "$x^2$", "=1+1"
 LONG = "a_name_without_any_spaces_" * 4
@@ -84,6 +86,12 @@ def test_a_browser_shows_it_with_no_errors_or_requests_at_any_width(html):
         assert page.locator("#summary").bounding_box()["height"] <= 1017
         assert page.pdf(prefer_css_page_size=True).startswith(b"%PDF")
     assert events == [html.as_uri()]
+
+
+def test_an_option_named_in_a_remark_is_set_as_code_and_markup_stays_text(audit):
+    roles = replace(audit.roles, remarks=("Set `groups` for <b>`Mine`</b>.",))
+    page = render(replace(audit, roles=roles)).decode()
+    assert "Set <code>groups</code> for &lt;b&gt;`Mine`&lt;/b&gt;." in page
 
 
 def test_plots_draw_names_as_text_and_not_as_maths(audit):

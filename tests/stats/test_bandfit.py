@@ -8,7 +8,7 @@ from scipy import sparse
 from shapaudit.data.columns import Bands
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import InputError
-from shapaudit.stats.bandfit import Design, fit_bands
+from shapaudit.stats.bandfit import BandDesign, fit_bands
 from shapaudit.stats.bandwise import band_means
 from shapaudit.stats.families import FAMILIES
 from shapaudit.stats.inference import infer
@@ -26,7 +26,7 @@ def spelt_out(bands, dense):
 def test_products_equal_those_of_the_full_matrix(columns):
     rng, n = np.random.default_rng(0), 70_000
     bands, dense = [random_bands(rng, n, k) for k in (3, 1, 7)], rng.normal(size=(n, columns))
-    design, full = Design.of(bands, dense), spelt_out(bands, dense)
+    design, full = BandDesign.of(bands, dense), spelt_out(bands, dense)
     weights, step, groups = rng.random(n), rng.normal(size=11 + columns), np.arange(n) // 5
     assert_allclose(design.gram(weights), full.T * weights @ full, atol=1e-8)
     assert_allclose(design.times(step), full @ step, atol=1e-12)
@@ -40,7 +40,7 @@ def test_fit_matches_a_glm_from_a_poor_start():
     bands, exposure = [random_bands(rng, n, 3), random_bands(rng, n, 4)], rng.uniform(0.2, 1, n)
     y = rng.poisson(exposure * np.exp(0.8 * bands[0].index - 0.3 * bands[1].index))
     sample = as_sample(pd.DataFrame({"x": y}), y, exposure=exposure)
-    found = fit_bands(Design.of(bands), sample, FAMILIES["poisson"], np.zeros(n))
+    found = fit_bands(BandDesign.of(bands), sample, FAMILIES["poisson"], np.zeros(n))
     full = spelt_out(bands, np.ones((n, 1)))[:, [1, 2, 4, 5, 6, 7]]
     glm = sm.GLM(y, full, sm.families.Poisson(), exposure=exposure).fit(cov_type="HC0")
     contrast = np.array([-1.0, 0, 1, 0, 0, 0, 0])
@@ -60,4 +60,4 @@ def test_band_means_are_clustered():
 
 def test_too_many_bands_are_refused():
     with pytest.raises(InputError, match="bands; the limit"):
-        Design.of([random_bands(np.random.default_rng(0), 10, 1000)] * 7)
+        BandDesign.of([random_bands(np.random.default_rng(0), 10, 1000)] * 7)

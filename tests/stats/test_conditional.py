@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shapaudit.data.sample import as_sample
+from shapaudit.stats.association import has_pattern
 from shapaudit.stats.conditional import Conditionals
 from shapaudit.stats.hats import Additive, as_hats
 
@@ -49,6 +50,25 @@ def test_prediction_follows_sums_products_steps_and_nested_labels():
     assert found.of("band").r2 > 0.97
     assert found.of("alone").r2 < 0.01
     assert found.of(["a", "b", "sum"]).r2 < 0.01
+
+
+@pytest.mark.parametrize(
+    ("signal", "least", "most"),
+    [
+        (lambda X: 0.0, 0.0, 0.1),
+        (lambda X: 0.2 * np.sign(X.a * X.b), 0.95, 1.0),
+        (lambda X: 0.2 * np.sin(8 * X.c), 0.9, 1.0),
+    ],
+)
+def test_a_pattern_is_found_in_pairs_or_fine_detail_but_not_in_noise(signal, least, most):
+    found = []
+    for seed in range(60):
+        rng, X = normals(5000, "abcd", seed)
+        mass = rng.uniform(0.5, 2, len(X))
+        residual = signal(X) + rng.normal(size=len(X)) * (0.5 + 0.4 * np.abs(X.d))
+        columns = [as_hats(X[name], mass, 10) for name in X]
+        found.append(has_pattern(columns, residual.to_numpy(), mass))
+    assert least <= np.mean(found) <= most
 
 
 def test_a_wide_table_uses_features_that_are_not_neighbours():

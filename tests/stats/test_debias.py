@@ -3,9 +3,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
 
 from shapaudit.data.players import as_players
 from shapaudit.data.sample import as_sample
+from shapaudit.models.read import read_model
 from shapaudit.stats.basis import Basis
 from shapaudit.stats.crossfit import Fold, cross_fit
 from shapaudit.stats.debias import Correction
@@ -55,7 +57,25 @@ def test_shap_of_a_product_equals_enumeration():
         assert_allclose((found - basis.share @ found)[:20], expected[:, player], atol=1e-6)
 
 
-def test_the_bordered_step_equals_a_separate_regression_for_each_feature():
+@pytest.mark.parametrize("name", ["poisson", "binomial"])
+def test_the_bend_recovers_most_of_what_one_straight_step_misses(name, monkeypatch):
+    rng, family = np.random.default_rng(0), FAMILIES[name]
+    X = pd.DataFrame(rng.uniform(-2, 2, size=(20_000, 2)), columns=["a", "b"])
+    sample = as_sample(X, family.mean(0.9 * X.a.to_numpy()))
+    shrunk = LinearRegression().fit(X, 0.7 * X.a)
+    fold = Fold(np.arange(len(X)), sample, read_model(shrunk, sample).on(X))
+
+    def error():
+        found = Correction(fold, family, as_players(sample.features)).effect(0).values
+        return np.std(found - 0.9 * X.a)
+
+    bent = error()
+    monkeypatch.setattr(Correction, "_bend", lambda *_: 0.0)
+    assert bent < error() / 2
+
+
+def test_the_bordered_step_equals_a_separate_regression_for_each_feature(monkeypatch):
+    monkeypatch.setattr(Correction, "_bend", lambda *_: 0.0)
     rng = np.random.default_rng(0)
     rows = 3000
     X = pd.DataFrame(rng.normal(size=(rows, 3)), columns=list("abc"))

@@ -15,6 +15,7 @@ from shapaudit.models.trees import TreePart
 from shapaudit.runtime import running
 from shapaudit.trees import rules
 from shapaudit.trees.ensemble import Ensemble
+from shapaudit.trees.search import count_below
 
 LEVELS = {0: 5, 3: 70}  # The categorical columns: one fits a word, the other does not.
 
@@ -161,7 +162,7 @@ def test_every_rule_equals_enumeration_of_coalitions(rule, seed, copies):
 def test_wide_and_deep_trees_equal_the_pairwise_formula(rule, columns, leaves, chain):
     rng = np.random.default_rng(columns)
     trees = random_trees(rng, columns, 1 if chain else 3, leaves, chain, levels={})
-    X, Z = (random_rows(rng, rows, columns, {}) * 1.2 for rows in (7, 70))
+    X, Z = (random_rows(rng, rows, columns, {}) * 1.2 for rows in (11, 70))
     weights = rng.dirichlet(np.ones(70))
     actual = engine(trees, X, Z, weights, rule)
     assert_allclose(actual, leaf_by_leaf(trees, X, Z, weights, rule), rtol=0, atol=1e-11)
@@ -180,6 +181,15 @@ def test_each_player_can_have_its_own_signed_weights(columns, leaves, chain, row
         assert_allclose(actual[:, a], engine(trees, X, Z, weights[:, a])[:, a], atol=1e-11)
 
 
+@pytest.mark.parametrize("count", [0, 1, 2, 37, 70_000])
+def test_values_are_placed_among_cuts_as_numpy_places_them(count):
+    rng = np.random.default_rng(count)
+    cuts = np.sort(rng.normal(size=count))
+    values = np.concatenate([rng.normal(size=1300), cuts[:50], [-np.inf, np.inf]])
+    assert_array_equal(count_below(cuts, values), np.searchsorted(cuts, values))
+    assert count_below(cuts, np.array([np.nan])) == -1
+
+
 def test_grouped_columns_play_as_one():
     rng = np.random.default_rng(6)
     trees = random_trees(rng, 6, 5, 40)
@@ -189,15 +199,16 @@ def test_grouped_columns_play_as_one():
     assert_allclose(engine(trees, X, Z, weights, players=players), expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("levels", [LEVELS, {}])
 @pytest.mark.parametrize("leaves", [1, 20, 64, 256, 900])
-def test_predictions_and_their_changes_equal_a_plain_walk(leaves):
+def test_predictions_and_their_changes_equal_a_plain_walk(leaves, levels):
     rng = np.random.default_rng(leaves)
-    trees = random_trees(rng, 6, 12, leaves)
-    X, donors = random_rows(rng, 1500, 6), random_rows(rng, 30, 6)
+    trees = random_trees(rng, 6, 12, leaves, levels=levels)
+    X, donors = random_rows(rng, 1500, 6, levels), random_rows(rng, 30, 6, levels)
     part = TreePart(trees)
     rows, given = part.encode(X.T), part.encode(donors.T)
     assert_allclose(part.predict(rows), walk(trees, X), atol=1e-12)
-    for moved, width in (([1], 1500), ([0, 3, 4], 1)):
+    for moved, width in (([1], 1500), ([3], 1500), ([1, 2], 1500), ([0, 3, 4], 1)):
         index = rng.integers(30, size=(3, width))
         for variant, actual in zip(index, part.change(rows, moved, given, index), strict=True):
             mixed = X.copy()

@@ -9,7 +9,8 @@ from shapaudit.auditing.result import Audit
 from shapaudit.auditing.run import Run
 from shapaudit.auditing.subject import prepare
 from shapaudit.causal.graph import as_graph
-from shapaudit.data.banding import rating_bands
+from shapaudit.data.banding import choose_cuts, rating_bands
+from shapaudit.data.batches import Whole, tallies
 from shapaudit.data.sample import PerRow
 from shapaudit.runtime import running, stage
 from shapaudit.stats.crossfit import cross_fit
@@ -114,6 +115,9 @@ def audit(
         bases = {
             subject.roles.resolve(k, "Base level for"): v for k, v in (base_levels or {}).items()
         }
+        cuts = choose_cuts(tallies(Whole(sample), list(bases)))
+        for name, base in bases.items():
+            cuts[name].find(base, name)  # A level that does not exist is refused before any fit.
         chosen = choose_family(sample, family)
         fit = cross_fit(sample, chosen, seed=seed, whole=subject.model is None)
         scored = subject.model or fit.whole

@@ -7,8 +7,6 @@ import numpy as np
 from shapaudit.stats.families import Family
 from shapaudit.stats.own_part import OwnPart
 
-VERDICTS = ("confirmed", "shared", "proxy", "noise", "missed", "unused", "undecided")
-
 DISTINCT = 0.5
 """With less of its variation its own, a feature may be hard to tell from its relatives."""
 _NEAR_COPY = 0.1

@@ -13,7 +13,7 @@ from shapaudit.data.sample import Sample
 from shapaudit.runtime import spans
 from shapaudit.stats.families import Family
 
-_BLOCK = 8_192
+_BLOCK = 2_048
 _SHRINKAGE_ROUNDS = 5
 _NEWTON_ROUNDS = 8
 _LONGEST_STEP = 1.5

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import lightgbm as lgb
@@ -26,6 +27,7 @@ _STEPS = {
     "num_leaves": 4,
     "max_depth": 2,
     "min_gain_to_split": 10.0,
+    "bin_construct_sample_cnt": 20_000,
     "num_threads": 1,
     "force_col_wise": True,
     "deterministic": True,
@@ -55,9 +57,9 @@ class Terms:
             factors[:, j] = np.column_stack([lines[j], waves - waves.mean(axis=0)])
         return cls(np.ascontiguousarray(single.T), factors)
 
-    @property
+    @cached_property
     def lines(self) -> Floats:
-        return self.factors[:, :, 0]
+        return np.ascontiguousarray(self.factors[:, :, 0])
 
     def steps(self, rows: Ints, residual: Floats, weights: Floats) -> Floats:
         """Return indicators of the leaves of a few small trees fitted to the `rows`' residual.
@@ -72,7 +74,7 @@ class Terms:
         leaves = lgb.train(_STEPS, data).predict(self.lines, pred_leaf=True, num_threads=1)
         trees = np.reshape(leaves, (len(self.lines), -1)).T
         columns = [tree == leaf for tree in trees if tree.any() for leaf in range(tree.max() + 1)]
-        return np.array(columns, np.float64).reshape(-1, len(self.lines)).T
+        return np.array(columns).reshape(-1, len(self.lines)).T.astype(np.float64, order="C")
 
     def pairs(self, rows: Ints, scores: Floats) -> Floats:
         """Return the products for the pairs of controls that best explain the `rows`' scores."""

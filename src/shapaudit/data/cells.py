@@ -22,6 +22,7 @@ from shapaudit.data.notation import (
 )
 from shapaudit.errors import InputError
 from shapaudit.limits import LIMITS
+from shapaudit.runtime import parallel_map
 
 # These mean "missing" among numbers and dates only; among labels, "NA" may be North America.
 _MISSING = r"(?i)^(na|n/a|nan|nat|null|<na>|\?|\.|\\n|#[a-z/0]+[!?]?)$"
@@ -106,10 +107,10 @@ class Cells:
 
 def read_columns(columns: Collection[Cells], spelling: Spelling) -> dict[str, Reading]:
     """Read each column. One whose decimal mark is in doubt follows the others, if they agree."""
-    readers = [_Column(cells, spelling) for cells in columns]
-    shown = {mark for reader in readers if (mark := reader.shown_mark)}
+    readers = parallel_map(lambda cells: _Column(cells, spelling), columns)
+    shown = set(parallel_map(lambda reader: reader.shown_mark, readers)) - {None}
     mark = shown.pop() if len(shown) == 1 else None
-    return {reader.cells.name: reader.read(mark) for reader in readers}
+    return dict(parallel_map(lambda reader: (reader.cells.name, reader.read(mark)), readers))
 
 
 def as_written(cells: Cells) -> Reading:

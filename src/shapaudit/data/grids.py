@@ -18,6 +18,7 @@ from shapaudit.data.cells import Cells
 from shapaudit.data.notation import DATE_LIKE, NUMBER_LIKE, matches
 from shapaudit.errors import InputError
 from shapaudit.limits import check_limit
+from shapaudit.runtime import parallel_map
 
 _TOP_ROWS = 60
 
@@ -111,7 +112,7 @@ def _split(body: str, separator: str, names: Sequence[str], lines_above: int) ->
             f"separated by {separator!r}, but the header has {len(names)}. Correct the row, or set "
             "`separator`, `header_row` or, for notes below the table, `skip_footer`."
         ) from None
-    columns = [Cells.of(name, column) for name, column in zip(names, table.columns, strict=True)]
+    columns = parallel_map(lambda j: Cells.of(names[j], table[j]), range(len(names)))
     if '"' in body:
         columns = [_check_quotes(cells, separator, len(names)) for cells in columns]
     return columns

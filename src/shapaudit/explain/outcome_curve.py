@@ -22,7 +22,7 @@ from shapaudit.models.links import Link
 from shapaudit.plots.pricing import plot_levels
 from shapaudit.result import About, Result
 from shapaudit.runtime import parallel_map, running
-from shapaudit.stats.bandfit import Design, fit_bands
+from shapaudit.stats.bandfit import BandDesign, fit_bands
 from shapaudit.stats.bandwise import band_means, centre
 from shapaudit.stats.crossfit import CrossFit, cross_fit
 from shapaudit.stats.families import choose_family
@@ -145,7 +145,7 @@ def outcome_curves(
     owners = np.array([owner for owner, _ in shapes], np.int64)
     dense = np.column_stack([*(term for _, term in shapes), beyond / _unit(fit)])
     del shapes
-    design = Design.of([cuts[name] for name in names], dense)
+    design = BandDesign.of([cuts[name] for name in names], dense)
     found = fit_bands(design, sample, fit.family, fit.prediction)
     step = found.coefficients
     base = float(np.average(fit.prediction + design.times(step), weights=mass))

@@ -67,11 +67,15 @@ class Model:
             )
         return self.link.inverse(score)
 
+    def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return the features' columns of `table`, in order."""
+        names = list(self.features)
+        return table if list(table.columns) == names else table[names]
+
     def on(self, table: pd.DataFrame) -> "Scored":
         """Prepare the rows of `table`, which must hold the features, for a one-output model."""
         (parts,) = self.select(None).outputs.values()
-        names = list(self.features)
-        frame = table if list(table.columns) == names else table[names]
+        frame = self.inputs(table)
         return Scored(self, frame, parts, tuple(part.encode(frame) for part in parts))
 
 

@@ -16,7 +16,7 @@ def check_against_library(model: Model, table: pd.DataFrame) -> None:
     """Refuse `model` unless it predicts as its library does on the telling rows of `table`."""
     if model.native is None:
         return
-    frame = table[list(model.features)]
+    frame = model.inputs(table)
     rows = telling_rows(frame)
     frame = frame.take(rows).reset_index(drop=True)
     ours = np.column_stack([model.select(name).on(frame).prediction for name in model.outputs])

@@ -46,7 +46,8 @@ def children(local: Ints, leaf: Bools, sizes: Ints) -> Ints:
     """Turn positions within each tree into positions in the joined arrays, with -1 at leaves."""
     if not (leaf | ((local > 0) & (local < np.repeat(sizes, sizes)))).all():
         raise ValueError("a child lies outside its tree")
-    return np.where(leaf, -1, local + np.repeat(first_nodes(sizes), sizes))
+    # Arithmetic, since a choice that alternates at random takes several times as long.
+    return (local + np.repeat(first_nodes(sizes) + 1, sizes)) * ~leaf - 1
 
 
 def category_sets(count: int, nodes: Ints, words: Array) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from shapaudit.data.sample import Sample
 from shapaudit.models.links import LOG, Link
 from shapaudit.models.model import Scored
 from shapaudit.pricing.scales import slope_of, to_link, to_mean
-from shapaudit.stats.bandfit import Design
+from shapaudit.stats.bandfit import BandDesign
 from shapaudit.stats.bandwise import band_products
 from shapaudit.stats.families import Family
 from shapaudit.stats.inference import Inference
@@ -70,7 +70,7 @@ class BandSums(NamedTuple):
 def information(batch: Batch, family: Family) -> Floats:
     """Return the information matrix of a GLM on the bands, at the model's own means."""
     weights = batch.sample.mass * family.information(family.inside(batch.prices()))
-    return Design.of(list(batch.bands.values())).gram(weights)
+    return BandDesign.of(list(batch.bands.values())).gram(weights)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The pack as one HTML file, which needs no script and no network."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,6 +10,7 @@ from shapaudit.report import appendices, evidence, factors, opening
 from shapaudit.report.blocks import Figure, Figures, Section
 from shapaudit.runtime import tracked
 
+_OPTION = re.compile(r"`([a-z_]+)`")  # As messages name one.
 _SECTIONS = (
     opening.data,
     opening.performance,
@@ -41,6 +43,7 @@ def render(audit: Audit) -> bytes:
         summary=audit.summary(),
         verdicts=opening.verdicts(audit),
         sections=sections,
+        at_options=_OPTION.split,
         picture=lambda figure: pictures[id(figure)],
     )
     return page.encode()

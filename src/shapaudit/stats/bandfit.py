@@ -21,7 +21,7 @@ from shapaudit.limits import check_limit
 from shapaudit.runtime import parallel_stream, spans
 from shapaudit.stats.bandwise import centre
 from shapaudit.stats.families import Family
-from shapaudit.stats.inference import Inference
+from shapaudit.stats.inference import Inference, widening
 from shapaudit.trees.lanes import kernel
 
 _BLOCK_ROWS = 65_536
@@ -51,7 +51,7 @@ def _cross_totals(codes: Array, weights: Floats, size: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class BandDesign:
     """An indicator for every band of every feature, then some dense columns."""
 
     codes: Array
@@ -61,7 +61,7 @@ class Design:
     dense: Floats
 
     @classmethod
-    def of(cls, bands: Sequence[Bands], dense: Floats | None = None) -> "Design":
+    def of(cls, bands: Sequence[Bands], dense: Floats | None = None) -> "BandDesign":
         starts = np.cumsum([0, *(len(cut.labels) for cut in bands)])
         check_band_count(int(starts[-1]))
         codes = np.empty((len(bands), len(bands[0].index)), np.uint16)
@@ -111,7 +111,7 @@ class Design:
         """Return the covariance of `totals(scores)`."""
         if groups is None:
             return self.gram(scores**2)
-        by_cluster = sparse.csr_array((scores, (groups, np.arange(len(groups)))))
+        by_cluster = sparse.csr_array((scores * widening(groups), (groups, np.arange(len(groups)))))
         bands, dense = by_cluster @ self.indicators, by_cluster @ self.dense
         mixed = bands.T @ dense
         return np.block([[(bands.T @ bands).toarray(), mixed], [mixed.T, dense.T @ dense]])
@@ -165,7 +165,7 @@ class BandFit:
         return robust + shortfall + np.outer(matrix @ self.withheld, matrix @ self.withheld)
 
 
-def fit_bands(design: Design, sample: Sample, family: Family, start: Floats) -> BandFit:
+def fit_bands(design: BandDesign, sample: Sample, family: Family, start: Floats) -> BandFit:
     """Fit the sample's response on `design`, as a correction to link-scale predictions."""
     y, mass, start = sample.response, sample.mass, sample.with_offset(start)
 

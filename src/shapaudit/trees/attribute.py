@@ -93,7 +93,13 @@ def _layout(plan: Plan, players: int, rule: Rule) -> Layout:
     if rule.order == 2:
         later, earlier = np.tril_indices(plan.members.shape[1], -1)
         pairs = pair_position(plan.members[:, later], plan.members[:, earlier], players)
-        return Layout(2, seats * (seats - 1) // 2, np.ascontiguousarray(pairs), 0)
+        return _by_columns(2, seats * (seats - 1) // 2, pairs)
     if players > _VECTOR_PLAYERS:
-        return Layout(1, seats, plan.members, 0)
+        return _by_columns(1, seats, plan.members)
     return Layout(1, np.full_like(seats, padded(players)), plan.members, padded(players) // LANES)
+
+
+def _by_columns(order: int, used: Ints, outputs: Ints) -> Layout:
+    """Give each group only the columns that it uses. Its padding adds zeros to those same ones."""
+    columns = np.arange(padded(outputs.shape[1])) % np.maximum(used, 1)[:, None]
+    return Layout(order, padded(used), np.take_along_axis(outputs, columns, axis=1), 0)

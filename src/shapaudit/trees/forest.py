@@ -13,7 +13,7 @@ import pandas as pd
 from shapaudit.arrays import Array, Floats, Ints, frozen, narrow
 from shapaudit.errors import ModelError
 from shapaudit.limits import check_limit
-from shapaudit.runtime import parallel_map
+from shapaudit.runtime import parallel_map, spans
 from shapaudit.trees.ensemble import Ensemble
 from shapaudit.trees.lanes import helper, kernel, wide
 from shapaudit.trees.search import code_by_rank
@@ -22,7 +22,7 @@ from shapaudit.trees.search import code_by_rank
 # has its first word in LOW and minus its number of words in HIGH.
 COLUMN, LOW, HIGH, RIGHT = range(4)
 
-_THREADED_CELLS = 100_000
+_TASK_CELLS = 150_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,11 @@ class Forest:
     cuts: tuple[Floats | int, ...]
     """Per column, its sorted thresholds or, if categorical, the first code that no set holds."""
 
+    @property
+    def sets(self) -> Array | None:
+        """`words`, or None if no test is on a set. Kernels are quicker without that branch."""
+        return self.words if len(self.words) > 1 else None
+
     def encode(self, columns: Sequence[Floats] | Array, rows: int) -> Array:
         """Return codes of shape (used columns, rows)."""
         largest = max((c if isinstance(c, int) else len(c) for c in self.cuts), default=0) + 1
@@ -62,8 +67,8 @@ class Forest:
             else:
                 code_by_rank(frozen(values), frozen(cuts), codes[j])
 
-        each = range(len(self.cuts))
-        _ = parallel_map(fill, each) if codes.size > _THREADED_CELLS else list(map(fill, each))
+        tasks = spans(len(self.cuts), -(-_TASK_CELLS // max(rows, 1)))
+        parallel_map(lambda span: list(map(fill, range(*span))), tasks)
         return codes
 
 

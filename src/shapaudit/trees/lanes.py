@@ -22,6 +22,7 @@ wide: Any = np.int64
 
 _intrinsic: Any = intrinsic  # numba supplies each definition's first argument itself.
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ORDER = ir.VectorType(ir.IntType(32), LANES)
 
 
 def kernel(function: F) -> F:
@@ -46,7 +47,7 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
-def padded(count: int) -> int:
+def padded(count: Any) -> Any:
     """Round `count` up to whole vectors."""
     return -(-count // LANES) * LANES
 
@@ -86,7 +87,7 @@ def _address(builder: Any, data: Any, offset: Any) -> Any:
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), LANES)(order))
+    return builder.shuffle_vector(vector, vector, _ORDER(order))
 
 
 @_intrinsic
@@ -152,6 +153,33 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def transposed(_: Any, table: Any, index: Any, first: Any, stride: Any, offset: Any) -> Any:
+    """Load the vectors at `index[first + k] * stride + offset`, and return their eight columns."""
+
+    def emit(builder: Any, data: Any, rows: Any, start: Any, step: Any, shift: Any) -> Any:
+        vectors = []
+        for k in range(LANES):
+            row = builder.load(builder.gep(rows, [builder.add(start, start.type(k))]))
+            at = builder.add(builder.mul(builder.zext(row, step.type), step), shift)
+            vectors.append(builder.load(_address(builder, data, at), align=8))
+        for bit in (1, 2, 4):  # Swap one bit of the row's number with that of the lane's.
+            low = [lane if lane & bit == 0 else LANES + lane - bit for lane in range(LANES)]
+            vectors = [
+                builder.shuffle_vector(
+                    vectors[k & ~bit], vectors[k | bit], _ORDER([n + (k & bit) for n in low])
+                )
+                for k in range(LANES)
+            ]
+        found = ir.ArrayType(_VECTOR, LANES)(None)
+        for k, vector in enumerate(vectors):
+            found = builder.insert_value(found, vector, k)
+        return found
+
+    arguments = (table, index, types.intp, types.intp, types.intp)
+    return _instruction(types.UniTuple(_lanes, LANES), arguments, emit)
+
+
+@_intrinsic
 def bit_count(_: Any, bits: Any) -> Any:
     return _instruction(types.int64, (types.int64,), ir.IRBuilder.ctpop)
 
@@ -178,7 +206,7 @@ def borrowed(_: Any, given: Any) -> Any:
                 array = context.make_array(kind)(context, builder, value)
                 array.meminfo = array.meminfo.type(None)
                 return array._getvalue()
-            for place, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            for place, member in enumerate(getattr(kind, "types", ())):
                 stripped = strip(member, builder.extract_value(value, place))
                 value = builder.insert_value(value, stripped, place)
             return value

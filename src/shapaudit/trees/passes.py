@@ -9,7 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.trees.lanes import LANES, add, borrowed, helper, kernel, load, store, wide
+from shapaudit.trees.lanes import (
+    LANES,
+    add,
+    borrowed,
+    helper,
+    kernel,
+    load,
+    store,
+    transposed,
+    wide,
+)
 from shapaudit.trees.plan import GROUP, LEVELS, TARGET, Plan, run_step
 from shapaudit.trees.solve import Weights, solve_group
 
@@ -31,7 +41,7 @@ class Layout(NamedTuple):
 
     order: int
     width: Ints
-    """The number of columns in each group's table."""
+    """The number of columns in each group's table, padded with zeros to whole vectors."""
     output: Ints
     """Shape (groups, columns): the row of the result that each table column adds to."""
     vectors: int
@@ -252,11 +262,19 @@ def _aligned(size: int) -> Floats:
 def _add_columns(
     layout: Layout, group: int, table: Floats, index: Array, out: Floats, start: int
 ) -> None:
-    width = layout.width[group]
-    for column in range(width):
-        values, target = table[column:], out[layout.output[group, column]][start:]
-        for i in range(len(index)):
-            target[i] += values[np.uintp(index[i] * width)]
+    width, whole, rows = layout.width[group], len(index) - len(index) % LANES, out.shape[1]
+    for lane in range(0, width, LANES):
+        to = layout.output[group][lane:]
+        a, b, c, d = to[0] * rows, to[1] * rows, to[2] * rows, to[3] * rows
+        e, f, g, h = to[4] * rows, to[5] * rows, to[6] * rows, to[7] * rows
+        for i in range(0, whole, LANES):
+            columns, places = transposed(table, index, i, width, lane), (a, b, c, d, e, f, g, h)
+            for k in range(LANES):
+                at = places[k] + start + i
+                store(out, at, add(load(out, at), columns[k]))
+        for i in range(whole, len(index)):
+            for k in range(LANES):
+                out[to[k], start + i] += table[index[i] * width + lane + k]
 
 
 @helper

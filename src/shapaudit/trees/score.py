@@ -124,8 +124,7 @@ def _score(
             found = aligned((variants + 1, 5, local.shape[1]), np.uint16)
             _by_masks(scorer, forest.words, local, line, moved, gone, found, sums)
         if len(scorer.large.roots):
-            sets = forest.words if len(forest.words) > 1 else None
-            trees, places = (scorer.large, forest.value, sets), line * local.shape[1]
+            trees, places = (scorer.large, forest.value, forest.sets), line * local.shape[1]
             add_walks(*trees, local.reshape(-1), places, int(moved.argmax()), sums)
         out[:, block] = sums[1:] - sums[0] if variants else sums
 

@@ -11,7 +11,8 @@ def count_below(cuts: Floats, values: Floats) -> Ints:
     if len(cuts) == 0:
         return -np.isnan(values).astype(np.int64)
     codes = np.empty(len(values), np.uint16 if len(cuts) < 2**16 - 1 else np.uint32)
-    code_by_rank(*(frozen(np.ascontiguousarray(a, np.float64)) for a in (values, cuts)), codes)
+    values, cuts = (frozen(np.ascontiguousarray(array, np.float64)) for array in (values, cuts))
+    code_by_rank(values, cuts, codes)
     return np.subtract(codes, 1, dtype=np.int64)
 
 

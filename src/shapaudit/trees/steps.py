@@ -38,12 +38,13 @@ def steps(
         ends = np.append(0, np.cumsum(np.bincount(own, minlength=slots)))
         ends = ends.clip(len(own) * part // parts, len(own) * (part + 1) // parts)
         lists = np.empty(np.diff(ends).max() * (forest.depth + 2), np.uint16)
-        trees = (forest.nodes, forest.end, forest.value, forest.roots, forest.words, forest.depth)
+        trees = (forest.nodes, forest.end, forest.value, forest.roots, forest.sets, forest.depth)
         _take_steps(*trees, tests, moved, donors, route, codes, span[0], order, ends, lists, out)
 
     most = min(_STEP_ROWS * slots, _TASK_ROWS, _TASK_CELLS // (forest.depth + 2))
     pieces = spans(len(slot), max(most, 1))
-    parts = thread_count() if len(pieces) < 4 * thread_count() else 1
+    worth_sharing = len(slot) * len(out) > _STEP_ROWS and len(pieces) < 4 * thread_count()
+    parts = thread_count() if worth_sharing else 1
     parallel_map(run, product(pieces, range(parts)))
     return out
 
@@ -54,7 +55,7 @@ def _take_steps(
     end: Ints,
     value: Floats,
     roots: Ints,
-    words: Array,
+    words: Array | None,
     depth: int,
     tests: Ints,
     moved: Bools,
@@ -67,7 +68,7 @@ def _take_steps(
     lists: Array,
     out: Floats,
 ) -> None:
-    nodes, words, donors, codes, lists, out = borrowed((nodes, words, donors, codes, lists, out))
+    nodes, donors, codes, lists, out = borrowed((nodes, donors, codes, lists, out))
     crossed = np.empty(len(tests) + 1, np.int64)
     stack = np.empty((depth + 2, 5), np.int64)
     for slot in range(route.shape[1]):
@@ -123,20 +124,22 @@ def _push(stack: Ints, top: int, node: int, start: int, stop: int, free: int, si
 
 
 @helper
-def _left(nodes: Ints, words: Array, donors: Array, node: int, donor: int) -> bool:
-    code = donors[nodes[node, COLUMN], donor]
-    return goes_left(code, nodes[node, LOW], nodes[node, HIGH], words)
+def _left(nodes: Ints, words: Array | None, donors: Array, node: int, donor: int) -> bool:
+    code = wide(donors[nodes[node, COLUMN], donor])
+    return goes_left(code, wide(nodes[node, LOW]), wide(nodes[node, HIGH]), words)
 
 
 @helper
-def _split(nodes: Ints, words: Array, node: int, column: Array, rows: Array, into: Array) -> int:
+def _split(
+    nodes: Ints, words: Array | None, node: int, column: Array, rows: Array, into: Array
+) -> int:
     """Put the rows that go left at the front of `into`, the rest at the back; count the former."""
-    low, high = nodes[node, LOW], nodes[node, HIGH]
+    low, high = wide(nodes[node, LOW]), wide(nodes[node, HIGH])
     front, last = 0, len(rows) - 1
     for i in range(len(rows)):
         row = rows[i]
         # Both ends are written, so that there is no branch. The wrong one is overwritten later.
         into[np.uintp(front)] = row
         into[np.uintp(last - i + front)] = row
-        front += goes_left(column[row], low, high, words)
+        front += goes_left(wide(column[row]), low, high, words)
     return front
