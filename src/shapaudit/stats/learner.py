@@ -28,11 +28,11 @@ _SETTINGS = {
     "verbose": -1,
     # One thread per fit, with fits run side by side, gives the same trees on any machine.
     "num_threads": 1,
-    "force_col_wise": True,
     "deterministic": True,
 }
 _PRECISE = 0.03  # Of a Gaussian outcome's variance.
 _GROWN = {"num_leaves": 24, "max_depth": 7}
+_NARROW = 40
 _FEW_LEVELS = 8
 _MOST_ROUNDS = 300
 _PATIENCE = 12
@@ -85,6 +85,9 @@ class DefaultLearner:
         self.encoder = Encoder.fit(sample.frame)
         objective = _OBJECTIVES.get(family.name, family.name)
         self.settings = _SETTINGS | _sized(len(sample)) | {"objective": objective, "seed": seed}
+        # Both build the same histograms. Left to choose, LightGBM would time them, and vary.
+        by_row = len(sample.features) <= _NARROW
+        self.settings["force_row_wise" if by_row else "force_col_wise"] = True
         # The best split of many levels gains a lot by chance, and would crowd out real splits.
         self.settings["feature_contri"] = [
             1.0 if levels is None else _FEW_LEVELS / max(len(levels), _FEW_LEVELS)
