@@ -60,7 +60,7 @@ SETTINGS = [
 ]
 
 
-def size(runs=300, only=()):
+def size(runs=1000, only=()):
     rows = []
     for number, (kind, correlation, blind, within) in enumerate(SETTINGS):
         if only and number not in only:
@@ -76,7 +76,7 @@ def size(runs=300, only=()):
     return rows
 
 
-def coverage(runs=300, correlation=0.7):
+def coverage(runs=1000, correlation=0.7):
     """Under squared loss and the true linear model, the rise is twice the variance moved."""
 
     def one(seed):
@@ -102,7 +102,7 @@ def coverage(runs=300, correlation=0.7):
 
 
 def main():
-    runs, *only = map(int, sys.argv[1:] or [300])
+    runs, *only = map(int, sys.argv[1:] or [1000])
     show(size(runs, only))
     if not only:
         show(coverage(runs))

@@ -64,12 +64,8 @@ class Evidence:
         reduce = partial(fold_moments, family=family, players=players, absolute=absolute)
         mass = np.array([fold.sample.mass.sum() for fold in folds])
         moments = parallel_map(reduce, folds, "De-biasing")
-        rows, shares, few = (
-            len(crossfit.sample),
-            mass / mass.sum(),
-            widening(crossfit.sample.groups),
-        )
-        return cls(players.names, family.name, family.link.name, rows, shares, moments, few)
+        about = (players.names, family.name, family.link.name, len(crossfit.sample))
+        return cls(*about, mass / mass.sum(), moments, widening(crossfit.sample.groups))
 
     def _mean(self, name: str) -> Floats:
         return np.tensordot(self.shares, [fold[name] for fold in self.folds], 1)
