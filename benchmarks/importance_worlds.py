@@ -375,6 +375,23 @@ def stays(rows, rng):
     return Draw(X, terms, lambda eta: rng.poisson(np.exp(eta + 0.5) * rng.gamma(3, 1 / 3, rows)))
 
 
+def defaults(rows, rng):
+    """Loan defaults: a strong score, 250 branches, a product that the score blunts, and proxies."""
+    X = normals(rows, 5, rng, 0.5)
+    branch, X["branch"] = levels(rows, 250, rng, 0.3)
+    X["u"], X["v"] = u, v = rng.random((2, rows)) < 0.4
+    score, _, debt, _, income, *_ = columns(X)
+    terms = [
+        {"x0": -1.0 * score},
+        {"x2": 0.5 * np.maximum(debt, 0)},
+        {"x0": special.expit(-2 * score), "x4": -0.5 * np.tanh(income)},
+        {"branch": level_effects(250, 0.4)[branch]},
+        {"u": 0.4 * u},
+        {"v": 0.4 * v},
+    ]
+    return Draw(X, terms, lambda eta: 1.0 * (rng.random(rows) < special.expit(eta - 2.5)))
+
+
 WORLDS = {
     world.name: world
     for world in (
@@ -395,5 +412,6 @@ WORLDS = {
         World("spend", "gamma", 8_000, spend, ("u", "v")),
         World("conversions", "binomial", 25_000, conversions, ("u", "v")),
         World("stays", "poisson", 12_000, stays, ("u", "v")),
+        World("defaults", "binomial", 30_000, defaults, ("u", "v")),
     )
 }

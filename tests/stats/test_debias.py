@@ -70,12 +70,12 @@ def test_the_bend_recovers_most_of_what_one_straight_step_misses(name, monkeypat
         return np.std(found - 0.9 * X.a)
 
     bent = error()
-    monkeypatch.setattr(Correction, "_bend", lambda *_: 0.0)
+    monkeypatch.setattr(Correction, "_step_squares", lambda _, step, noise: 0 * step)
     assert bent < error() / 2
 
 
 def test_the_bordered_step_equals_a_separate_regression_for_each_feature(monkeypatch):
-    monkeypatch.setattr(Correction, "_bend", lambda *_: 0.0)
+    monkeypatch.setattr(Correction, "_step_squares", lambda _, step, noise: 0 * step)
     rng = np.random.default_rng(0)
     rows = 3000
     X = pd.DataFrame(rng.normal(size=(rows, 3)), columns=list("abc"))

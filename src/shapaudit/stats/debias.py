@@ -107,23 +107,25 @@ class Correction:
         extremes = np.argsort(pull)[-_EXTREMES:]
         self._extremes = units.rows(extremes) * residual[extremes]
         if family.link is not IDENTITY:
-            curvature = 1 - 2 * mean if family.link is LOGIT else 1
             ordinary = reach * (pull.sum() - pull[extremes].sum()) / (weight @ reach)
-            bend = self._bend(step, ordinary) / (1 + self.noise * reach)
-            self._slope -= design.totals(weight * curvature * bend)
+            squares, trust = self._step_squares(step, ordinary), self._trust(reach)
+            # One straight step overshoots an exponential, and falls short at both ends of a
+            # logistic curve. Iterating would fit the noise instead, so a second-order term is used.
+            bend = trust * squares.clip(-2, 2)
+            if family.link is LOGIT:  # Under a log link, a constant would only move the intercept.
+                bend = (bend + (1 - trust) * np.clip(weight @ squares, 0, 2)) * (1 - 2 * mean)
+            self._slope -= design.totals(weight * bend / 2)
 
-    def _bend(self, step: Floats, ordinary: Floats) -> Floats:
-        """Return half the square of each row's step, less its noise: the link's second-order term.
+    def _step_squares(self, step: Floats, ordinary: Floats) -> Floats:
+        """Return each row's squared step less its noise: `ordinary`, and that from the extremes."""
+        moves = self.basis.design.times(self._inverse @ self._extremes)
+        return step**2 - ordinary - np.einsum("ki,ki->i", moves, moves)
 
-        One straight step overshoots an exponential, and falls short at both ends of a logistic
-        curve. Iterating would fit the noise instead. Many thin levels turn the term into noise as
-        well, so it fades with them. `ordinary` is the step's variance from all but the extremes.
-        """
+    def _trust(self, reach: Floats) -> Floats:
+        """Return how far each row's own squared step is signal. Thin levels make all noisy."""
         design = self.basis.design
-        moves = design.times(self._inverse @ self._extremes)
-        squares = step**2 - ordinary - np.einsum("ki,ki->i", moves, moves)
         level_noise = self.noise * (design.width - len(design.dense))
-        return np.clip(squares, -2, 2) / 2 / (1 + (level_noise / _THIN_LEVELS) ** 2)
+        return 1 / (1 + self.noise * reach) / (1 + (level_noise / _THIN_LEVELS) ** 2)
 
     def detail(self) -> tuple[float, Floats]:
         """Return what the model rightly finds beyond the basis, and the part of each player.
