@@ -1,12 +1,13 @@
 """Reads XGBoost boosters and their scikit-learn wrappers, from the model's binary JSON form."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xgboost as xgb
+from threadpoolctl import ThreadpoolController
 
 from shapaudit.arrays import Floats
 from shapaudit.data.sample import Sample
@@ -151,13 +152,19 @@ def _native(
     if linear:
         data = xgb.DMatrix(X, base_margin=margin)
         return booster.predict(data, output_margin=True, validate_features=False)
-    return booster.inplace_predict(
-        X,
-        iteration_range=(0, rounds),
-        predict_type="margin",
-        validate_features=False,
-        base_margin=margin,
-    )
+    with _openmp().limit(limits=1):  # Its idle threads would spin, and slow ours.
+        return booster.inplace_predict(
+            X,
+            iteration_range=(0, rounds),
+            predict_type="margin",
+            validate_features=False,
+            base_margin=margin,
+        )
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _starts(settings: dict[str, str], objective: str, link: Link) -> Floats:
