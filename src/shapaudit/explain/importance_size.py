@@ -71,8 +71,8 @@ class SampleSizeCheck(Result):
         rows, width = self.results[-1].rows, self.relative_width
         if np.isinf(width):
             return (
-                f"The data are too few, or the features tell nothing apart: in {rows:,} rows no "
-                "feature is shown to matter on its own."
+                f"The data are too few to size any feature, or the features tell little: in "
+                f"{rows:,} rows no leading feature's importance is shown to be above zero."
             )
         found = f"the leading features' intervals span {width:.0%} of the largest effect"
         if self.enough:
