@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+import shapaudit as sa
+from shapaudit.limits import LIMITS
 
 CAPPED = """
 import resource, lightgbm, numpy as np, pandas as pd, psutil, shapaudit as sa
@@ -40,3 +44,15 @@ def test_each_limit_refuses_within_half_a_gigabyte():
     kinds = ["rows", "columns", "levels", "tree nodes", "result cells", "result cells"]
     for kind, message in zip(kinds, done.stdout.splitlines(), strict=True):
         assert f"{kind}; the limit is" in message
+
+
+def test_a_result_is_sized_by_its_groups_and_not_by_their_features(monkeypatch):
+    monkeypatch.setitem(LIMITS, "result cells", 250)
+    X, groups = np.random.default_rng(0).normal(size=(100, 4)), {"most": ["x0", "x1", "x2"]}
+
+    def model(rows):
+        return rows.sum(axis=1)
+
+    assert sa.shap_values(model, X, X[:5], feature_groups=groups).values.shape == (100, 2)
+    with pytest.raises(sa.InputError, match="has 300 result cells"):
+        sa.shap_values(model, X, X[:5], feature_groups={"some": ["x0", "x1"]})

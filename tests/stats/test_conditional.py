@@ -71,6 +71,15 @@ def test_a_pattern_is_found_in_pairs_or_fine_detail_but_not_in_noise(signal, lea
     assert least <= np.mean(found) <= most
 
 
+def test_an_interaction_confined_to_rarer_levels_is_predicted():
+    rng, X = normals(6000, "ab")
+    level = np.where(rng.random(len(X)) < 0.6, rng.integers(0, 8, len(X)), 8 + X.index % 16)
+    X["level"] = pd.Categorical(level)
+    signal = X.a * np.where(level < 8, 0, (-1.0) ** level)
+    X["target"] = signal + 0.5 * rng.normal(size=len(X))
+    assert Conditionals(as_sample(X)).of("target").r2 > 0.7 * signal.var() / X.target.var()
+
+
 def test_a_wide_table_uses_features_that_are_not_neighbours():
     _, X = normals(3000, [f"x{j}" for j in range(30)])
     X["total"] = X.sum(axis=1)

@@ -184,13 +184,15 @@ def _set_up(
         samples, roles = as_batches(X), set(reference.first.table) - set(reference.first.features)
         kept = tuple(name for name in samples.first.features if name not in roles)
         first = replace(samples.first, features=kept)
-    cells = len(first) * len(first.features) ** order
+    # Reading the model scans the rows, so the least that the result can be is checked first.
     remedy = "Explain fewer rows at a time, or stream them from Parquet to `out`."
-    check_limit("result cells", cells, "The result", remedy)
+    fewest = len(feature_groups or first.features)
+    check_limit("result cells", len(first) * fewest**order, "The result", remedy)
     read = read_model(model, first)
     read = read if output is None else read.select(output)
     players, named = as_players(read.features, feature_groups), first.named
-    check_limit("result cells", cells * len(read.outputs), "With every output, the result", remedy)
+    cells = len(first) * len(players) ** order * len(read.outputs)
+    check_limit("result cells", cells, "The result", remedy)
     outputs = [read.select(name) for name in read.outputs]
     rows = others = samples.derive(lambda s: (s, [each.on(s.table) for each in outputs]))
     if background is not None:

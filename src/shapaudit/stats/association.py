@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse, special
 
-from shapaudit.arrays import Array, Floats
+from shapaudit.arrays import Array, Floats, Ints
 from shapaudit.runtime import parallel_stream, spans
 from shapaudit.stats.hats import Hats
 from shapaudit.stats.magnitudes import ratio
@@ -13,7 +13,7 @@ from shapaudit.trees.lanes import kernel
 
 _BATCH_CELLS = 2_000_000
 _SCORINGS = 3
-_SIDE = 8
+_FINE, _COARSE = 64, 8  # Cells to a column.
 _PATTERN_LEVEL = 0.02
 
 
@@ -75,31 +75,35 @@ def association(columns: Sequence[Hats], mass: Floats) -> Floats:
 
 def has_pattern(columns: Sequence[Hats], residual: Floats, mass: Floats) -> bool:
     """Tell whether residuals differ between fine cells of a column, or coarse cells of a pair."""
-    cells = np.empty((2, len(columns), len(mass)), np.uint8)
-    for fine, coarse, column in zip(*cells, columns, strict=True):
-        # Labels past the commonest share a cell.
-        scale = _SIDE / column.width if len(column.knots) else 1
-        position = (column.index.astype(np.float32) + column.share) * np.float32(_SIDE * scale)
-        fine[:] = np.minimum(position, _SIDE**2 - 1)
-        coarse[:] = fine // _SIDE
-    sums = _cell_sums(cells[0], cells[1], mass * residual)
-    statistic = ratio(sums[..., 0] ** 2, sums[..., 1]).sum(axis=1)
-    freedom = np.count_nonzero(sums[..., 1], axis=1)
-    each = special.chdtrc(np.maximum(freedom, 1), statistic).min() * len(sums)
+    fines, coarses = np.empty((2, len(columns), len(mass)), np.uint8)
+    for fine, coarse, column in zip(fines, coarses, columns, strict=True):
+        # Levels have no order to coarsen, so each has a cell, and only the rarest share one.
+        scale, merged = (_FINE / column.width, _FINE // _COARSE) if len(column.knots) else (1, 1)
+        position = (column.index.astype(np.float32) + column.share) * np.float32(scale)
+        fine[:] = np.minimum(position, _FINE - 1)
+        coarse[:] = fine // merged
+    sides = coarses.max(axis=1).astype(np.int64) + 1
+    first, second = np.tril_indices(len(columns))
+    starts = np.append(0, np.cumsum(np.where(first == second, _FINE, sides[first] * sides[second])))
+    sums, squares = _cell_sums(fines, coarses, sides, starts, mass * residual).T
+    statistic = np.add.reduceat(ratio(sums**2, squares), starts[:-1])
+    freedom = np.add.reduceat(np.sign(squares), starts[:-1])
+    each = special.chdtrc(np.maximum(freedom, 1), statistic).min() * len(freedom)
     together = special.chdtrc(max(freedom.sum(), 1), statistic.sum())
     return bool(min(each, together) < _PATTERN_LEVEL)
 
 
 @kernel
-def _cell_sums(fine: Array, coarse: Array, scores: Floats) -> Floats:
-    """Return the sums of `scores` and of their squares, by table and cell."""
-    sums, table = np.zeros((len(fine) * (len(fine) + 1) // 2, _SIDE**2, 2)), 0
+def _cell_sums(fine: Array, coarse: Array, sides: Ints, starts: Ints, scores: Floats) -> Floats:
+    """Return the sums of `scores` and of their squares by cell. Table t begins at `starts[t]`."""
+    sums, table = np.zeros((starts[-1], 2)), 0
     for a in range(len(fine)):
         for b in range(a + 1):
+            own, side = sums[starts[table] :], sides[b]
             for row in range(len(scores)):
-                cell = fine[a, row] if a == b else _SIDE * coarse[a, row] + coarse[b, row]
-                sums[table, np.uintp(cell), 0] += scores[row]
-                sums[table, np.uintp(cell), 1] += scores[row] ** 2
+                cell = fine[a, row] if a == b else side * coarse[a, row] + coarse[b, row]
+                own[np.uintp(cell), 0] += scores[row]
+                own[np.uintp(cell), 1] += scores[row] ** 2
             table += 1
     return sums
 
