@@ -38,7 +38,7 @@ def test_design_products_equal_those_of_the_whole_matrix(level_count):
     assert_allclose(design.totals(w), w @ B, atol=1e-9)
     assert_allclose(design.times(c), B @ c, atol=1e-9)
     assert_allclose(design.quadratic(M), (B @ M * B).sum(axis=1), atol=1e-9)
-    assert_allclose(whole(design.by_cluster(w, groups, 40)), sums, atol=1e-6)
+    assert_allclose(whole(design.by_cluster(w, groups)), sums, atol=1e-6)
     assert_allclose(design.rows(np.array([7, 3])), B[[7, 3]].T)
 
 

@@ -69,11 +69,10 @@ def quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
     values, mass = values[finite], mass[finite]
     if len(values) == 0:
         return values
-    weights = None if mass.min() == mass.max() else mass
-    if weights is None:  # One sort is quicker than selecting each quantile.
+    if mass.min() == mass.max():  # One sort is quicker than selecting each quantile.
         places = np.ceil(np.asarray(shares) * len(values)).astype(np.int64) - 1
         return np.unique(np.sort(values)[places.clip(0, len(values) - 1)])
-    return np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
+    return np.unique(np.quantile(values, shares, weights=mass, method="inverted_cdf"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from shapaudit.data.players import Players
 from shapaudit.stats.crossfit import Fold
 from shapaudit.stats.debias import Correction, Effect
 from shapaudit.stats.families import Family
-from shapaudit.stats.inference import cluster_totals, widening
+from shapaudit.stats.inference import cluster_adder
 from shapaudit.stats.magnitudes import fold_over
 
 Moments = dict[str, Floats]
@@ -84,7 +84,8 @@ def _row_covariance(fold: Fold, players: Players, share: Floats, values: Floats,
     scores = slope * values / p - pull
     scores = (scores - share @ scores) * share[:, None]
     # Whether clusters are few depends on all folds together, so it is allowed for later.
-    totals = cluster_totals(scores, fold.sample.groups) / widening(fold.sample.groups)
+    groups = fold.sample.groups
+    totals = scores if groups is None else cluster_adder(groups) @ scores
     return totals.T @ totals
 
 

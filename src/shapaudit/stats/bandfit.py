@@ -21,7 +21,7 @@ from shapaudit.limits import check_limit
 from shapaudit.runtime import parallel_stream, spans
 from shapaudit.stats.bandwise import centre
 from shapaudit.stats.families import Family
-from shapaudit.stats.inference import Inference, widening
+from shapaudit.stats.inference import Inference, cluster_adder, widening
 from shapaudit.trees.lanes import kernel
 
 _BLOCK_ROWS = 65_536
@@ -111,7 +111,7 @@ class BandDesign:
         """Return the covariance of `totals(scores)`."""
         if groups is None:
             return self.gram(scores**2)
-        by_cluster = sparse.csr_array((scores * widening(groups), (groups, np.arange(len(groups)))))
+        by_cluster = cluster_adder(groups, scores * widening(groups))
         bands, dense = by_cluster @ self.indicators, by_cluster @ self.dense
         mixed = bands.T @ dense
         return np.block([[(bands.T @ bands).toarray(), mixed], [mixed.T, dense.T @ dense]])

@@ -234,12 +234,11 @@ class _Fit:
         residual = target - seen.evaluate(heights)
 
         # Products of neighbours join one at a time, each cleared of the curves.
-        measured = [hats for hats in design.terms if len(hats.knots) > 1]
-        taken = [hats for hats in seen.terms if len(hats.knots) > 1]
-        lines = [shared.unbounded[n] for n in self.neighbours if len(shared.hats[n].knots) > 1]
-        seen_lines = np.array([h.evaluate(v) for h, v in zip(taken, lines, strict=True)])
+        numeric = [j for j, hats in enumerate(design.terms) if len(hats.knots) > 1]
+        lines = [shared.unbounded[name] for name in self.neighbours]
+        seen_lines = np.array([seen.terms[j].evaluate(lines[j]) for j in numeric])
         products = []
-        for _ in range(_MOST_PRODUCTS * (len(measured) > 1)):
+        for _ in range(_MOST_PRODUCTS * (len(numeric) > 1)):
             scores = mass * residual
             scored = seen_lines * scores
             z2 = (scored @ seen_lines.T) ** 2
@@ -252,12 +251,12 @@ class _Fit:
             product -= seen.evaluate(curves)
             slope = scores @ product / (mass @ product**2)
             heights, residual = heights - slope * curves, residual - slope * product
-            products.append((slope, a, b))
+            products.append((slope, numeric[a], numeric[b]))
 
         def predict(wanted: Ints) -> Floats:
             found = start[wanted] + design.take(wanted).evaluate(heights)
             for slope, *pair in products:
-                left, right = (measured[j].take(wanted).evaluate(lines[j]) for j in pair)
+                left, right = (design.terms[j].take(wanted).evaluate(lines[j]) for j in pair)
                 found += slope * left * right
             return found
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapaudit.arrays import Floats, Ints, frozen
+from shapaudit.arrays import Bools, Floats, Ints, frozen
 from shapaudit.cluster import active_client, cluster_stream
 from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
@@ -90,14 +90,15 @@ def cross_fit(
     # Threads share the binned features. LightGBM cannot send them to another process.
     shared = None if active_client() else make()
 
-    def fit(fold: int) -> Fold:
-        rows = np.flatnonzero(fold_of == fold) if fold >= 0 else np.arange(len(sample))
-        held_out = sample.take(rows) if fold >= 0 else sample
-        model = (shared or make()).fit(np.flatnonzero(fold_of != fold))
-        return Fold(rows, held_out, model.on(held_out.table))
+    def fit(split: tuple[Bools, Bools]) -> Fold:
+        training, rows = map(np.flatnonzero, split)
+        scored = sample if len(rows) == len(sample) else sample.take(rows)
+        return Fold(rows, scored, (shared or make()).fit(training).on(scored.table))
 
-    # Fold -1 holds no row, so its model trains on them all.
-    fits = tuple(cluster_stream(fit, range(-whole, n_folds), "Cross-fitting"))
+    every = np.ones(len(sample), bool)
+    splits = [(every, every)] if whole else []  # The longest fit starts first.
+    splits += [(fold_of != fold, fold_of == fold) for fold in range(n_folds)]
+    fits = tuple(cluster_stream(fit, splits, "Cross-fitting"))
     return CrossFit(sample, family, fits[whole:], fits[0].scored if whole else None)
 
 

@@ -99,8 +99,8 @@ class Correction:
         """The variance of a coefficient, for a column of unit variance."""
         units, pull = design, residual**2 * reach
         if sample.groups is not None:
-            count = int(sample.groups.max()) + 1
-            units, residual = design.by_cluster(residual, sample.groups, count), np.ones(count)
+            units = design.by_cluster(residual, sample.groups)
+            residual = np.ones(units.dense.shape[1])
             pull = units.quadratic(self._inverse)
         self.meat = units.gram(residual**2)
         """The covariance of the likelihood's slopes."""
@@ -143,9 +143,7 @@ class Correction:
         if groups is not None:
             # Rows that are alike within a cluster act as one heavier row.
             total = np.maximum(np.bincount(groups, weight), np.finfo(float).tiny)
-            together = (
-                design.by_cluster(weight, groups, len(total)).quadratic(self._inverse) / total
-            )
+            together = design.by_cluster(weight, groups).quadratic(self._inverse) / total
             leverage = np.maximum(leverage, together[groups])
         return np.minimum(leverage, _MOST_LEVERAGE)
 

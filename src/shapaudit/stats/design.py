@@ -8,6 +8,7 @@ from scipy import sparse
 
 from shapaudit.arrays import Array, Floats, Ints
 from shapaudit.runtime import spans
+from shapaudit.stats.inference import cluster_adder
 
 _BLOCK_CELLS = 200_000
 
@@ -73,10 +74,10 @@ class Design:
             found[rows] = np.einsum("ij,ij->j", left, block) + own
         return found
 
-    def by_cluster(self, values: Floats, groups: Ints, count: int) -> "Design":
+    def by_cluster(self, values: Floats, groups: Ints) -> "Design":
         """Return one row per cluster: the sum of its rows, each times its value."""
-        adder = indicators(groups, count).multiply(values[:, None]).T.tocsr()
-        dense = np.empty((len(self.dense), count))
+        adder = cluster_adder(groups, values)
+        dense = np.empty((len(self.dense), adder.shape[0]))
         for total, column in zip(dense, self.dense, strict=True):
             total[:] = adder @ column
         return Design(dense, None if self.levels is None else (adder @ self.levels).tocsr())

@@ -66,15 +66,18 @@ def widening(groups: Ints | None) -> float:
     return float(np.sqrt(count / (count - 1)) * student / critical_value(0.95))
 
 
+def cluster_adder(groups: Ints, weights: Floats | float = 1.0) -> sparse.csr_array:
+    """Return the (clusters, rows) matrix that adds up each cluster's rows, times their weights."""
+    rows = len(groups)
+    return sparse.csr_array((np.full(rows, weights), (groups, np.arange(rows))))
+
+
 def cluster_totals(scores: Floats, groups: Ints | None) -> Floats:
     """Add up the rows of `scores` within each cluster. Without clusters, each row is one.
 
     The totals' squares estimate a variance, widened if the clusters are few.
     """
-    if groups is None:
-        return scores
-    rows = len(groups)
-    return sparse.csr_array((np.full(rows, widening(groups)), (groups, np.arange(rows)))) @ scores
+    return scores if groups is None else cluster_adder(groups, widening(groups)) @ scores
 
 
 def infer(

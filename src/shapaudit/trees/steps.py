@@ -34,7 +34,7 @@ def steps(
         span, part = task
         own = slot[span[0] : span[1]]
         order = np.argsort(narrow(own), kind="stable").astype(np.uint16)
-        # Threads that share a span each take whole slots, which keeps the groups large.
+        # Threads that share a span each take a run of the sorted rows, which keeps groups large.
         ends = np.append(0, np.cumsum(np.bincount(own, minlength=slots)))
         ends = ends.clip(len(own) * part // parts, len(own) * (part + 1) // parts)
         lists = np.empty(np.diff(ends).max() * (forest.depth + 2), np.uint16)
