@@ -11,9 +11,11 @@ import pandas as pd
 from common import DATA, best_time, show
 
 import shapaudit as sa
-from shapaudit.data.banding import rating_bands
+from shapaudit.data.banding import Banding
+from shapaudit.data.batches import Whole
 from shapaudit.data.sample import as_sample
 from shapaudit.explain.outcome_curve import outcome_curves
+from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.performance import performance_of
 from shapaudit.pricing.prices import prices, score
 from shapaudit.pricing.relativities import relativities_of
@@ -47,8 +49,10 @@ def speed(name, X, y, exposure):
     shap, mean = scored.own_attribution(sample.mass).values, prices(scored, sample)
 
     def run():
-        bands = rating_bands(sample)
-        relativities_of(scored, sample, shap=shap, curves=outcome_curves(fit, bands))
+        banding = Banding.of(Whole(sample), sample.features)
+        bands = banding(sample.table)
+        curves = outcome_curves(fit, bands)
+        relativities_of(Batch(sample, scored, bands), banding, shap, curves=curves)
         performance_of(sample, mean, fit.family, basis="in-sample", bands=bands)
 
     run()  # The folds keep their SHAP values, as they do in an audit.

@@ -9,8 +9,8 @@ from shapaudit.auditing.result import Audit
 from shapaudit.auditing.run import Run
 from shapaudit.auditing.subject import prepare
 from shapaudit.causal.graph import as_graph
-from shapaudit.data.banding import choose_cuts, rating_bands
-from shapaudit.data.batches import Whole, tallies
+from shapaudit.data.banding import Banding
+from shapaudit.data.batches import Whole
 from shapaudit.data.sample import PerRow
 from shapaudit.runtime import running, stage
 from shapaudit.stats.crossfit import cross_fit
@@ -115,14 +115,12 @@ def audit(
         bases = {
             subject.roles.resolve(k, "Base level for"): v for k, v in (base_levels or {}).items()
         }
-        cuts = choose_cuts(tallies(Whole(sample), list(bases)))
-        for name, base in bases.items():
-            cuts[name].find(base, name)  # A level that does not exist is refused before any fit.
+        banding = Banding.of(Whole(sample), sample.features, base_levels=bases)
         chosen = choose_family(sample, family)
         fit = cross_fit(sample, chosen, seed=seed, whole=subject.model is None)
         scored = subject.model or fit.whole
         assert scored is not None
-        run = Run(subject, fit, scored, rating_bands(sample), level, seed)
+        run = Run(subject, fit, scored, banding, level, seed)
         return Audit(
             heading=title or f"Audit of {sample.target}",
             roles=subject.roles,
@@ -130,7 +128,7 @@ def audit(
             family_inferred=family is None,
             model=scored.model.description,
             model_given=subject.model is not None,
-            **run.results(threshold, bases, causes),
+            **run.results(threshold, causes),
             omitted=run.omitted,
             provenance=provenance.record(_changed(given), command, sample, scored.prediction),
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from shapaudit.auditing.subject import Subject
 from shapaudit.auditing.verdicts import judge
 from shapaudit.causal.checks import check_causes
 from shapaudit.causal.graph import CausalGraph
+from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
 from shapaudit.data.columns import Bands, is_categorical
 from shapaudit.errors import InputError
@@ -30,6 +32,7 @@ from shapaudit.explain.versions import compare_scored
 from shapaudit.models.model import Scored
 from shapaudit.models.parts import Attribution
 from shapaudit.pricing.changes import price_changes_of
+from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.performance import Performance, performance_of
 from shapaudit.pricing.prices import prices
 from shapaudit.pricing.proxies import proxy_evidence_of
@@ -51,10 +54,14 @@ class Run:
     subject: Subject
     fit: CrossFit
     scored: Scored
-    bands: dict[str, Bands]
+    banding: Banding
     level: float
     seed: int
     omitted: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def bands(self) -> dict[str, Bands]:
+        return self.banding(self.fit.sample.table)
 
     def attempt(self, name: str, method: Callable[..., T], *args: Any, **options: Any) -> T | None:
         """Run a method that the data may be too few or too many for, and note why if they are."""
@@ -65,9 +72,7 @@ class Run:
             self.omitted[name] = str(refusal)
             return None
 
-    def results(
-        self, threshold: float | None, bases: Mapping[str, Any], graph: CausalGraph | None
-    ) -> dict[str, Any]:
+    def results(self, threshold: float | None, graph: CausalGraph | None) -> dict[str, Any]:
         """Return the fields of `Audit` that hold the methods' results."""
         fit, scored, sample, roles = self.fit, self.scored, self.fit.sample, self.subject.roles
         options: dict[str, Any] = {"level": self.level, "seed": self.seed}
@@ -78,14 +83,9 @@ class Run:
             )
         curves = self.attempt("Outcome curves", outcome_curves, fit, self.bands, level=self.level)
         with stage("Relativities"):
+            batch = Batch(sample, scored, self.bands)
             relativities = relativities_of(
-                scored,
-                sample,
-                shap=shap.values,
-                curves=curves,
-                base_levels=bases,
-                family=fit.family,
-                **options,
+                batch, self.banding, shap.values, curves=curves, family=fit.family, level=self.level
             )
         population = self.attempt(
             "Population importance", population_importance_of, fit, level=self.level

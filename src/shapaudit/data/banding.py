@@ -6,17 +6,19 @@ Bands are chosen from a column's tally, so a streamed table gets the same bands 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.batches import Whole, tallies
+from shapaudit.data.batches import Batches, Whole, tallies
 from shapaudit.data.columns import (
     MISSING,
     Bands,
     is_categorical,
     label,
+    map_columns,
     numbers,
     recode,
 )
@@ -24,6 +26,7 @@ from shapaudit.data.frames import require_columns
 from shapaudit.data.sample import Sample
 from shapaudit.data.tally import Tally
 from shapaudit.errors import InputError
+from shapaudit.trees.search import count_below
 
 OTHER = "(other)"
 
@@ -52,7 +55,7 @@ class Cut:
             index[index < 0] = len(self.labels) - 1 - self.missing
         else:
             assert self.edges is not None
-            index = np.searchsorted(self.edges, numbers(column), side="right")
+            index = count_below(np.nextafter(self.edges, -np.inf), numbers(column))
         index[column.isna().to_numpy()] = len(self.labels) - 1
         # Only rows without weight can hold a value that has no band.
         return Bands(np.maximum(index, 0), self.labels)
@@ -169,7 +172,38 @@ def choose_cuts(counted: Mapping[str, Tally], choices: Choices = None) -> dict[s
     return {name: choose_cut(t, choices.get(name), name=name) for name, t in counted.items()}
 
 
+@dataclass(frozen=True, eq=False)
+class Banding:
+    """Each feature's cut, and the band that its others are measured against."""
+
+    cuts: dict[str, Cut]
+    bases: dict[str, int]
+    mass: float
+    """Of all the rows."""
+
+    @classmethod
+    def of(
+        cls,
+        batches: Batches[Sample],
+        features: Sequence[str],
+        choices: Choices = None,
+        base_levels: Mapping[str, Any] | None = None,
+    ) -> "Banding":
+        """Choose the bands. A base that is not given is the band with the most mass."""
+        require_columns(features, base_levels or {}, "In base_levels,")
+        counted = tallies(batches, features)
+        cuts = choose_cuts(counted, choices)
+        bases = {
+            name: int(np.argmax(cuts[name](t.values).totals(t.mass).astype(np.float32)))
+            for name, t in counted.items()
+        }
+        bases |= {name: cuts[name].find(base, name) for name, base in (base_levels or {}).items()}
+        return cls(cuts, bases, float(counted[features[0]].mass.sum()))
+
+    def __call__(self, table: pd.DataFrame) -> dict[str, Bands]:
+        return map_columns(lambda column: self.cuts[str(column.name)](column), table, self.cuts)
+
+
 def rating_bands(sample: Sample, choices: Choices = None) -> dict[str, Bands]:
     """Cut every feature of `sample` into bands."""
-    cuts = choose_cuts(tallies(Whole(sample), sample.features), choices)
-    return {name: cut(sample.table[name]) for name, cut in cuts.items()}
+    return Banding.of(Whole(sample), sample.features, choices)(sample.table)

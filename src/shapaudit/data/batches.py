@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.cluster import cluster_stream
+from shapaudit.data.columns import map_columns
 from shapaudit.data.frames import Table
 from shapaudit.data.parquet import ParquetTable
 from shapaudit.data.sample import PerRow, Sample, as_sample
@@ -189,7 +190,7 @@ def total_mass(batches: Batches[Sample]) -> tuple[float, int]:
 def tallies(batches: Batches[Sample], names: Sequence[str]) -> dict[str, Tally]:
     """Return the distribution of each named column, from which to make grids and bands."""
     found = batches.total(
-        lambda sample: {name: tally(sample.table[name], sample.mass) for name in names},
+        lambda sample: map_columns(partial(tally, mass=sample.mass), sample.table, names),
         "Counting values",
     )
     for counted in found.values():

@@ -1,8 +1,9 @@
 """One column as numbers, as level codes or as bands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,13 @@ from pandas.api import types
 from shapaudit.arrays import Floats, Ints
 from shapaudit.errors import InputError
 from shapaudit.limits import check_limit
+from shapaudit.runtime import parallel_map
+
+T = TypeVar("T")
 
 MISSING = "(missing)"
 
+_ROWS_FOR_THREADS = 30_000
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -45,6 +50,15 @@ def numbers(column: pd.Series) -> Floats:
             f"{row + 1}. Correct the value or, for a model's input, encode it as in training."
         )
     return parsed.to_numpy(np.float64, na_value=np.nan)
+
+
+def map_columns(
+    function: Callable[[pd.Series], T], table: pd.DataFrame, names: Iterable[str]
+) -> dict[str, T]:
+    """Return `function` of each named column, on threads if the columns are long."""
+    columns = {name: table[name] for name in names}
+    each = parallel_map if len(table) >= _ROWS_FOR_THREADS else map
+    return dict(zip(columns, each(function, columns.values()), strict=True))
 
 
 def level_codes(column: pd.Series) -> tuple[Ints, pd.Index]:

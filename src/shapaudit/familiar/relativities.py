@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
+from shapaudit.data.banding import Banding
+from shapaudit.data.batches import Whole
 from shapaudit.data.columns import bands, is_categorical, numbers
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, Sample, as_sample
@@ -17,6 +19,7 @@ from shapaudit.explain.shap import shap_values
 from shapaudit.explain.shap_result import ShapValues
 from shapaudit.models.model import Model
 from shapaudit.models.read import read_model
+from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.factor_table import Relativities
 from shapaudit.pricing.relativities import relativities_of
 
@@ -159,14 +162,10 @@ class SHAPRelativities:
 
     def _table(self, base_levels: Mapping[str, Any] | None, level: float) -> Relativities:
         sample = self._sample
-        return relativities_of(
-            self._model.on(sample.table),
-            sample,
-            shap=self._values.values,
-            base_levels=base_levels,
-            bands={name: sample.table[name].nunique() for name in self._categorical},
-            level=level,
-        )
+        counts = {name: sample.table[name].nunique() for name in self._categorical}
+        banding = Banding.of(Whole(sample), self._model.features, counts, base_levels)
+        batch = Batch(sample, self._model.on(sample.table), banding(sample.table))
+        return relativities_of(batch, banding, self._values.values, level=level)
 
     def extract_relativities(
         self,

@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Choices, Cut, choose_cuts
-from shapaudit.data.batches import Batches, tallies
-from shapaudit.data.frames import require_columns
-from shapaudit.data.sample import Sample
+from shapaudit.data.banding import Banding
+from shapaudit.data.batches import Batches
 from shapaudit.errors import InputError
 from shapaudit.explain.outcome_curve import OutcomeCurve
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, Link
-from shapaudit.models.model import Model, Scored
+from shapaudit.models.model import Model
 from shapaudit.pricing.factor_sums import BandSums, Batch, Tariff, distance, information
 from shapaudit.pricing.factor_table import Relativities, Source
 from shapaudit.pricing.prices import known_dispersion, may_be_count
@@ -35,53 +32,28 @@ class Plan:
 
     batches: Batches[Batch]
     model: Model
-    cuts: dict[str, Cut]
-    bases: dict[str, int]
-    mass: float
+    banding: Banding
     scale: str | None
     level: float
 
-    @classmethod
-    def of(
-        cls,
-        pairs: Batches[tuple[Sample, Scored]],
-        model: Model,
-        bands: Choices,
-        base_levels: Mapping[str, Any] | None,
-        scale: str | None,
-        level: float,
-    ) -> "Plan":
-        critical_value(level)
-        if scale is not None and scale not in _SCALES:
-            raise InputError(f"Unknown scale {scale!r}. Choose from {', '.join(_SCALES)}.")
-        require_columns(model.features, base_levels or {}, "In base_levels,")
-        counted = tallies(pairs.derive(lambda pair: pair[0]), model.features)
-        cuts = choose_cuts(counted, bands)
-        bases = {
-            name: int(np.argmax(cuts[name](t.values).totals(t.mass).astype(np.float32)))
-            for name, t in counted.items()
-        }
-        bases |= {name: cuts[name].find(base, name) for name, base in (base_levels or {}).items()}
-        batches = pairs.derive(
-            lambda pair: Batch(
-                *pair, {name: cut(pair[0].table[name]) for name, cut in cuts.items()}
-            )
-        )
-        return cls(batches, model, cuts, bases, counted[model.features[0]].mass.sum(), scale, level)
+    def __post_init__(self) -> None:
+        critical_value(self.level)
+        if self.scale is not None and self.scale not in _SCALES:
+            raise InputError(f"Unknown scale {self.scale!r}. Choose from {', '.join(_SCALES)}.")
 
     def carry_out(
         self,
         shap: Floats | None,
         curves: Mapping[str, OutcomeCurve] | None,
         family: Family | None,
-        dispersion: float | None,
-        seed: int,
+        dispersion: float | None = None,
+        seed: int = 0,
     ) -> Relativities:
         """Build the table. `family` and `dispersion` give the fit's variance if no curves do."""
         known = known_dispersion(family, dispersion)
         fitted = family if curves is None and known is not None else None
         if fitted is not None:
-            check_band_count(sum(len(cut.labels) for cut in self.cuts.values()))
+            check_band_count(sum(len(cut.labels) for cut in self.banding.cuts.values()))
         sums, (average, negative, above_one), gram = self._sum(shap, fitted, seed)
         own = {name: _shifted(s.inference(self.level), average) for name, s in sums.items()}
         sides = {"model_relativity": _Side(own, self.model.link, average, Batch.prices)}
@@ -96,7 +68,7 @@ class Plan:
         source: Source = "rows"
         shown, overlaps = sides["model_relativity"].values, {}
         rows = next(iter(sums.values())).rows.sum()
-        per_row = float(to_mean(self.model.link, average)) * self.mass / rows
+        per_row = float(to_mean(self.model.link, average)) * self.banding.mass / rows
         if curves is not None:
             # An input that the outcome was not checked against keeps the model's relativities.
             checked = sides["relativity"].values
@@ -110,11 +82,11 @@ class Plan:
         display = np.asarray if link == IDENTITY else np.exp
         tables = {}
         for name, found in shown.items():
-            is_base = np.arange(len(found.estimate)) == self.bases[name]
+            is_base = np.arange(len(found.estimate)) == self.banding.bases[name]
             found = centre(found, is_base.astype(np.float64))
             tables[name] = pd.DataFrame(
                 {
-                    "level": self.cuts[name].labels,
+                    "level": self.banding.cuts[name].labels,
                     "relativity": display(found.estimate),
                     "lower": display(found.lower),
                     "upper": display(found.upper),
@@ -141,7 +113,7 @@ class Plan:
         self, shap: Floats | None, family: Family | None, seed: int
     ) -> tuple[dict[str, BandSums], Floats, Floats | None]:
         """Return the sums by band, some means of the predictions, and the information matrix."""
-        total, background = self.mass, None
+        total, background = self.banding.mass, None
         if shap is None:
             background = self.batches.total(
                 lambda batch: batch.scored.as_background(batch.sample.mass / total), "Background"
@@ -185,7 +157,8 @@ class Plan:
         return scale
 
     def _tariff(self, side: "_Side") -> Tariff:
-        at_base = {name: found.estimate[self.bases[name]] for name, found in side.values.items()}
+        bases = self.banding.bases
+        at_base = {name: found.estimate[bases[name]] for name, found in side.values.items()}
         effects = {name: found.estimate - at_base[name] for name, found in side.values.items()}
         base = side.middle + sum(value - side.middle for value in at_base.values())
         tariff = Tariff(side.link, base, effects)

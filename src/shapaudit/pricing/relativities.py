@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Choices
+from shapaudit.data.banding import Banding, Choices
 from shapaudit.data.batches import Whole, as_batches, is_streamed
 from shapaudit.data.frames import Table
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.explain.outcome_curve import OutcomeCurve, outcome_curves
-from shapaudit.models.model import Scored
 from shapaudit.models.read import read_model
 from shapaudit.pricing.factor_plan import Plan
+from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.factor_table import Relativities
 from shapaudit.pricing.prices import outcome_family, trained_family
 from shapaudit.runtime import running
@@ -88,8 +88,9 @@ def relativities(
     with running(n_jobs, progress):
         samples = as_batches(X, **options) if y is None else Whole(as_sample(X, y, **options))
         read = read_model(model, samples.first).select(output)
-        pairs = samples.derive(lambda sample: (sample, read.on(sample.table)))
-        plan = Plan.of(pairs, read, bands, base_levels, scale, level)
+        banding = Banding.of(samples, read.features, bands, base_levels)
+        batches = samples.derive(lambda s: Batch(s, read.on(s.table), banding(s.table)))
+        plan = Plan(batches, read, banding, scale, level)
         curves, known = None, trained_family(read, family)
         if y is not None:
             read.mean(np.zeros(1))  # Refuses a model whose output is no mean.
@@ -101,23 +102,14 @@ def relativities(
 
 
 def relativities_of(
-    scored: Scored,
-    sample: Sample,
+    batch: Batch,
+    banding: Banding,
+    shap: Floats,
     *,
-    shap: Floats | None = None,
     curves: Mapping[str, OutcomeCurve] | None = None,
-    base_levels: Mapping[str, Any] | None = None,
-    bands: Choices = None,
-    scale: str | None = None,
     family: Family | None = None,
-    dispersion: float | None = None,
     level: float = 0.95,
-    seed: int = 0,
 ) -> Relativities:
-    """Build the table from shared work.
-
-    `shap` is against the sample itself, and `curves` are on `rating_bands(sample, bands)`.
-    """
-    plan = Plan.of(Whole((sample, scored)), scored.model, bands, base_levels, scale, level)
-    family = family or trained_family(scored.model, None)
-    return plan.carry_out(shap, curves, family, dispersion, seed)
+    """Build the table from shared work: `shap` against the batch itself, `curves` on its bands."""
+    plan = Plan(Whole(batch), batch.scored.model, banding, None, level)
+    return plan.carry_out(shap, curves, family or trained_family(plan.model, None))
