@@ -119,12 +119,11 @@ def test_a_disk_that_fills_up_leaves_no_file(book, monkeypatch):
 def test_a_request_to_stop_ends_the_process_cleanly(tmp_path):
     os.mkfifo(tmp_path / "book.csv")
     command = [sys.executable, "-m", "shapaudit", *REPORT.split(), "--out", "pack.html"]
-    # Opening the pipe returns once the command has begun to read its data.
-    with (
-        subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process,
-        open(tmp_path / "book.csv", "w"),
-    ):
-        process.send_signal(signal.SIGTERM)
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        # Opening the pipe returns once the command has begun to read its data. Closing it ends
+        # the read, which a signal that came just before would not interrupt.
+        with open(tmp_path / "book.csv", "w"):
+            process.send_signal(signal.SIGTERM)
         message = process.communicate(timeout=60)[1]
     assert (process.returncode, message.count("\n")) == (130, 1)
     assert os.listdir(tmp_path) == ["book.csv"]
