@@ -7,7 +7,7 @@ number of threads.
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_TASK_CELLS = 1_000_000
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
@@ -148,6 +150,14 @@ def parallel_map(
 ) -> list[R]:
     """Return `function(item)` for each item, in order, computed on threads."""
     return list(parallel_stream(function, items, label))
+
+
+def parallel_columns(function: Callable[[T], R], columns: Sequence[T], rows: int) -> list[R]:
+    """Do as `parallel_map` does, with enough short columns to a task to pay for its thread."""
+    runs = [columns[a:b] for a, b in spans(len(columns), -(-_TASK_CELLS // max(rows, 1)))]
+    return [
+        found for run in parallel_map(lambda run: list(map(function, run)), runs) for found in run
+    ]
 
 
 def spans(count: int, size: int) -> list[tuple[int, int]]:

@@ -181,7 +181,7 @@ def test_each_player_can_have_its_own_signed_weights(columns, leaves, chain, row
         assert_allclose(actual[:, a], engine(trees, X, Z, weights[:, a])[:, a], atol=1e-11)
 
 
-@pytest.mark.parametrize("count", [0, 1, 2, 37, 70_000])
+@pytest.mark.parametrize("count", [0, 1, 2, 5, 32, 33, 37, 64, 255, 257, 70_000])
 def test_values_are_placed_among_cuts_as_numpy_places_them(count):
     rng = np.random.default_rng(count)
     cuts = np.sort(rng.normal(size=count))

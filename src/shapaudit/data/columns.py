@@ -12,13 +12,12 @@ from pandas.api import types
 from shapaudit.arrays import Floats, Ints
 from shapaudit.errors import InputError
 from shapaudit.limits import check_limit
-from shapaudit.runtime import parallel_map
+from shapaudit.runtime import parallel_columns
 
 T = TypeVar("T")
 
 MISSING = "(missing)"
 
-_ROWS_FOR_THREADS = 30_000
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -57,8 +56,8 @@ def map_columns(
 ) -> dict[str, T]:
     """Return `function` of each named column, on threads if the columns are long."""
     columns = {name: table[name] for name in names}
-    each = parallel_map if len(table) >= _ROWS_FOR_THREADS else map
-    return dict(zip(columns, each(function, columns.values()), strict=True))
+    found = parallel_columns(function, list(columns.values()), len(table))
+    return dict(zip(columns, found, strict=True))
 
 
 def level_codes(column: pd.Series) -> tuple[Ints, pd.Index]:

@@ -22,8 +22,8 @@ from shapaudit.models.blackbox import has_black_box
 from shapaudit.models.model import Background, Model, Scored
 from shapaudit.models.parts import Attribution
 from shapaudit.models.read import read_model
-from shapaudit.runtime import running
-from shapaudit.trees.rules import SHAPLEY, SHAPLEY_PAIRS
+from shapaudit.runtime import parallel_map, running
+from shapaudit.trees.rules import SHAPLEY, SHAPLEY_PAIRS, pair_position
 
 if TYPE_CHECKING:
     from shapaudit.explain.shap_file import ShapFile
@@ -118,15 +118,12 @@ def shap_interactions(
         raise InputError("Interaction values need X in memory. Load the rows to explain.")
     with running(n_jobs, progress):
         rows, job = _set_up(model, X, background, weights, exposure, feature_groups, output, 2)
-        count = len(job.names)
         shap, matrices = _gathered([job.values(rows.first, seed)]), []
         for k, (scored, held) in enumerate(zip(rows.first[1], job.backgrounds, strict=True)):
             pairs = scored.attribute(held, SHAPLEY_PAIRS, seed)
-            matrix = _symmetric(pairs.values, count)
             own = shap.values if shap.values.ndim == 2 else shap.values[..., k]
-            matrix[:, np.arange(count), np.arange(count)] = own - matrix.sum(axis=2)
-            se = None if pairs.se is None else _symmetric(pairs.se, count, diagonal=np.nan)
-            matrices.append(Attribution(matrix, se))
+            se = None if pairs.se is None else _symmetric(pairs.se, np.full_like(own, np.nan))
+            matrices.append(Attribution(_symmetric(pairs.values, own), se))
         return ShapInteractions(*_stacked(matrices), shap)
 
 
@@ -244,10 +241,20 @@ def _aligned(reference: Sample, named: bool, features: tuple[str, ...]) -> pd.Da
     return reference.frame.set_axis(list(features), axis=1)
 
 
-def _symmetric(pairs: Floats, count: int, diagonal: float = 0.0) -> Floats:
-    matrix = np.full((count, count, len(pairs)), diagonal)
-    first, second = np.triu_indices(count, 1)
-    matrix[first, second] = matrix[second, first] = pairs.T / 2
+def _symmetric(pairs: Floats, totals: Floats) -> Floats:
+    """Put half of each pair on either side of a diagonal that makes lines add up to `totals`."""
+    rows, count = totals.shape
+    matrix, players = np.zeros((count, count, rows)), np.arange(count)
+    interacts = pairs.any(axis=0)
+
+    def fill(player: int) -> None:
+        line, others = matrix[player], np.delete(players, player)
+        line[player] = totals[:, player]
+        for other, pair in zip(others, pair_position(others, player, count), strict=True):
+            if interacts[pair]:  # In a wide model most do not, and their zeros are never touched.
+                line[player] -= np.multiply(pairs[:, pair], 0.5, out=line[other])
+
+    parallel_map(fill, range(count))
     return matrix.transpose(2, 0, 1)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Ints
-from shapaudit.data.columns import is_categorical, numbers
+from shapaudit.data.columns import is_categorical, map_columns, numbers
 from shapaudit.errors import InputError, ModelError
 from shapaudit.models.model import Model
 
@@ -49,17 +49,17 @@ def telling_rows(frame: pd.DataFrame) -> Ints:
     """
     if len(frame) <= _SPREAD_ROWS:
         return np.arange(len(frame))
-    rows = [np.linspace(0, len(frame) - 1, _SPREAD_ROWS).astype(np.int64)]
-    for _, column in frame.items():
-        if is_categorical(column):
-            codes = pd.factorize(column, use_na_sentinel=False)[0]
-            # Codes count up in order of appearance, and the last to appear are the rarest.
-            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-            rows += [firsts[-_LEVELS_PER_COLUMN:], np.array([column.isna().argmax()])]
-        else:
-            values = numbers(column)
-            missing = np.isnan(values)
-            known = np.where(missing, 0, values) if missing.any() else values
-            special = (missing.argmax(), (values == 0).argmax(), known.argmin(), known.argmax())
-            rows.append(np.array(special))
-    return np.unique(np.concatenate(rows))
+    spread = np.linspace(0, len(frame) - 1, _SPREAD_ROWS).astype(np.int64)
+    return np.unique(np.concatenate([spread, *map_columns(_telling, frame, frame).values()]))
+
+
+def _telling(column: pd.Series) -> Ints:
+    if is_categorical(column):
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        # Codes count up in order of appearance, and the last to appear are the rarest.
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+        return np.append(firsts[-_LEVELS_PER_COLUMN:], column.isna().argmax())
+    values = numbers(column)
+    # numpy's argmin copies an array that is read-only, as pandas' are.
+    special = (0, np.fmin.reduce(values), np.fmax.reduce(values))
+    return np.array([np.isnan(values).argmax(), *((values == x).argmax() for x in special)])

@@ -13,7 +13,7 @@ import pandas as pd
 from shapaudit.arrays import Array, Floats, Ints, frozen, narrow
 from shapaudit.errors import ModelError
 from shapaudit.limits import check_limit
-from shapaudit.runtime import parallel_map, spans
+from shapaudit.runtime import parallel_columns
 from shapaudit.trees.ensemble import Ensemble
 from shapaudit.trees.lanes import helper, kernel, wide
 from shapaudit.trees.search import code_by_rank
@@ -21,8 +21,6 @@ from shapaudit.trees.search import code_by_rank
 # The fields of a row of `Forest.nodes`. A numeric test passes codes from LOW to HIGH. A set test
 # has its first word in LOW and minus its number of words in HIGH.
 COLUMN, LOW, HIGH, RIGHT = range(4)
-
-_TASK_CELLS = 150_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +65,7 @@ class Forest:
             else:
                 code_by_rank(frozen(values), frozen(cuts), codes[j])
 
-        tasks = spans(len(self.cuts), -(-_TASK_CELLS // max(rows, 1)))
-        parallel_map(lambda span: list(map(fill, range(*span))), tasks)
+        parallel_columns(fill, range(len(self.cuts)), rows)
         return codes
 
 

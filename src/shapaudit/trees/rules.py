@@ -33,7 +33,7 @@ class Rule:
         return players if self.order == 1 else players * (players - 1) // 2
 
 
-def pair_position(first: Ints, second: Ints, players: int) -> Ints:
+def pair_position(first: Ints, second: Ints | int, players: int) -> Ints:
     """Return where each pair of different players stands among all pairs."""
     low, high = np.minimum(first, second), np.maximum(first, second)
     return low * (2 * players - low - 1) // 2 + high - low - 1
