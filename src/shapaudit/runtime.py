@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from importlib import import_module
-from itertools import repeat
+from itertools import chain, repeat
 from threading import Lock
 from typing import TYPE_CHECKING, TypeVar
 
@@ -155,9 +155,7 @@ def parallel_map(
 def parallel_columns(function: Callable[[T], R], columns: Sequence[T], rows: int) -> list[R]:
     """Do as `parallel_map` does, with enough short columns to a task to pay for its thread."""
     runs = [columns[a:b] for a, b in spans(len(columns), -(-_TASK_CELLS // max(rows, 1)))]
-    return [
-        found for run in parallel_map(lambda run: list(map(function, run)), runs) for found in run
-    ]
+    return list(chain.from_iterable(parallel_map(lambda run: list(map(function, run)), runs)))
 
 
 def spans(count: int, size: int) -> list[tuple[int, int]]:

@@ -17,6 +17,7 @@ from shapaudit.cluster import cluster_stream
 from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
+from shapaudit.stats.binned import Binned
 from shapaudit.stats.families import Family
 from shapaudit.stats.learner import DefaultLearner
 from shapaudit.stats.user_learner import seeded, weight_option
@@ -37,7 +38,8 @@ def retarget(sample: Sample, name: str, values: Floats, mass: Floats) -> Sample:
 class Nuisance:
     """Controls and folds. Each method predicts every fold from the others."""
 
-    controls: pd.DataFrame
+    binned: Binned
+    """The controls."""
     terms: Terms
     fold_of: Ints
     seed: int
@@ -45,6 +47,10 @@ class Nuisance:
     """Whether the default learner drops weak terms, for steadier predictions."""
     masses: Floats | None = None
     """Of shape (folds, rows): each fold's own weights for the rows, in place of the sample's."""
+
+    @property
+    def controls(self) -> pd.DataFrame:
+        return self.binned.frame
 
     def mean(
         self, sample: Sample, family: Family, learner: Any = None, among: Bools | None = None
@@ -75,7 +81,8 @@ class Nuisance:
         if not (self.terms.single.size and enough and np.ptp(sample.response[train]) > 0):
             return eta[test], slopes
         rest = replace(sample, offset=sample.with_offset(eta)).take(train)
-        model = DefaultLearner(rest, family, self.seed).fit(np.arange(len(train)))
+        learner = DefaultLearner(rest, family, self.seed, (self.binned, train))
+        model = learner.fit(np.arange(len(train)))
         return eta[test] + model.on(self.controls.take(test)).prediction, slopes
 
     def smooth(self, sample: Sample, family: Family, terms: Terms) -> Floats:

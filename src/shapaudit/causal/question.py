@@ -16,6 +16,7 @@ from shapaudit.data.columns import is_categorical, label, level_codes, numbers
 from shapaudit.data.frames import require_columns
 from shapaudit.data.sample import Sample, per_row, two_labels
 from shapaudit.errors import InputError
+from shapaudit.stats.binned import Binned
 from shapaudit.stats.families import Family
 from shapaudit.stats.folds import assign_folds
 
@@ -51,7 +52,8 @@ class Question:
     seed: int
 
     def nuisance(self, fold_of: Ints) -> Nuisance:
-        return Nuisance(self.sample.table, Terms.of(self.sample.table), fold_of, self.seed)
+        controls, seed = self.sample.table, self.seed
+        return Nuisance(Binned(controls, {"seed": seed}), Terms.of(controls), fold_of, seed)
 
     def without(self, control: str) -> "Question":
         """Return the same question with one control fewer."""

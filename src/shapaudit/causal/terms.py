@@ -12,6 +12,7 @@ from scipy import special
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.columns import is_categorical, level_codes, numbers
+from shapaudit.stats.binned import Binned
 
 _WAVES = 8
 _COMMON_LEVELS = 30
@@ -28,10 +29,6 @@ _STEPS = {
     "max_depth": 2,
     "min_gain_to_split": 10.0,
     "bin_construct_sample_cnt": 20_000,
-    "num_threads": 1,
-    "force_col_wise": True,
-    "deterministic": True,
-    "verbose": -1,
 }
 
 
@@ -61,6 +58,10 @@ class Terms:
     def lines(self) -> Floats:
         return np.ascontiguousarray(self.factors[:, :, 0])
 
+    @cached_property
+    def _binned(self) -> Binned:
+        return Binned(pd.DataFrame(self.lines, copy=False), _STEPS)
+
     def steps(self, rows: Ints, residual: Floats, weights: Floats) -> Floats:
         """Return indicators of the leaves of a few small trees fitted to the `rows`' residual.
 
@@ -70,8 +71,9 @@ class Terms:
         if not (self.lines.size and spread > 0):
             return self.lines[:, :0]
         # In these units, the gain of a split is a chi-square statistic.
-        data = lgb.Dataset(self.lines[rows], residual / spread, weight=weights)
-        leaves = lgb.train(_STEPS, data).predict(self.lines, pred_leaf=True, num_threads=1)
+        data = self._binned.dataset(rows, residual / spread, weights)
+        booster = lgb.train(self._binned.settings, data)
+        leaves = booster.predict(self.lines, pred_leaf=True, num_threads=1)
         trees = np.reshape(leaves, (len(self.lines), -1)).T
         columns = [tree == leaf for tree in trees if tree.any() for leaf in range(tree.max() + 1)]
         return np.array(columns).reshape(-1, len(self.lines)).T.astype(np.float64, order="C")

@@ -245,7 +245,7 @@ def _symmetric(pairs: Floats, totals: Floats) -> Floats:
     """Put half of each pair on either side of a diagonal that makes lines add up to `totals`."""
     rows, count = totals.shape
     matrix, players = np.zeros((count, count, rows)), np.arange(count)
-    interacts = pairs.any(axis=0)
+    interacts = np.asarray(pairs.any(axis=0))
 
     def fill(player: int) -> None:
         line, others = matrix[player], np.delete(players, player)

@@ -7,7 +7,7 @@ residuals show a pattern, and added if held-out rows show that they help.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ _MOST_FUNCTIONS = 1500
 _MOST_PRODUCTS = 3
 _CHECK_ROWS = 5000
 _FEWEST_FOR_TREES = 300
-_TREES = {
+_TREES: dict[str, Any] = {
     "learning_rate": 0.3,
     "num_leaves": 16,
     "max_depth": 6,

@@ -1,14 +1,14 @@
 """Cross-fitting: every row is predicted by a model that never saw it or its cluster."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from shapaudit.arrays import Bools, Floats, Ints, frozen
-from shapaudit.cluster import active_client, cluster_stream
+from shapaudit.cluster import cluster_stream
 from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
 from shapaudit.models.model import Scored
@@ -82,18 +82,16 @@ def cross_fit(
     `settings` override the default learner's LightGBM parameters.
     """
     fold_of = assign_folds(len(sample), n_folds, groups=sample.groups, seed=seed)
-    make: Callable[[], DefaultLearner | UserLearner] = (
-        partial(DefaultLearner, sample, family, seed, **settings)
+    shared = (
+        DefaultLearner(sample, family, seed, **settings)
         if learner is None
-        else partial(UserLearner, learner, sample, family, seed)
+        else UserLearner(learner, sample, family, seed)
     )
-    # Threads share the binned features. LightGBM cannot send them to another process.
-    shared = None if active_client() else make()
 
     def fit(split: tuple[Bools, Bools]) -> Fold:
         training, rows = map(np.flatnonzero, split)
         scored = sample if len(rows) == len(sample) else sample.take(rows)
-        return Fold(rows, scored, (shared or make()).fit(training).on(scored.table))
+        return Fold(rows, scored, shared.fit(training).on(scored.table))
 
     every = np.ones(len(sample), bool)
     splits = [(every, every)] if whole else []  # The longest fit starts first.

@@ -1,20 +1,20 @@
 """The default learner: small LightGBM trees, stopped early on rows set aside from training."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats, Ints
-from shapaudit.data.columns import is_categorical, level_codes, numbers, recode
+from shapaudit.arrays import Ints
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.models.lightgbm import parse
 from shapaudit.models.model import Model
 from shapaudit.models.parts import Prepared
 from shapaudit.models.trees import TreePart
+from shapaudit.stats.binned import Binned
 from shapaudit.stats.families import Family
 from shapaudit.stats.folds import assign_folds
 
@@ -24,15 +24,9 @@ _SETTINGS = {
     # then the same prior on a leaf, whatever the outcome's units, rarity or tails.
     "lambda_l2": 10.0,
     "poisson_max_delta_step": 0.1,
-    "feature_pre_filter": False,
-    "verbose": -1,
-    # One thread per fit, with fits run side by side, gives the same trees on any machine.
-    "num_threads": 1,
-    "deterministic": True,
 }
 _PRECISE = 0.03  # Of a Gaussian outcome's variance.
 _GROWN = {"num_leaves": 24, "max_depth": 7}
-_NARROW = 40
 _FEW_LEVELS = 8
 _MOST_ROUNDS = 300
 _PATIENCE = 12
@@ -52,48 +46,34 @@ def _sized(rows: int) -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True, eq=False)
-class Encoder:
-    """Turns features into float columns: numbers as they are, labels as level codes."""
-
-    levels: dict[str, pd.Index | None]
-
-    @classmethod
-    def fit(cls, frame: pd.DataFrame) -> "Encoder":
-        return cls({n: level_codes(c)[1] if is_categorical(c) else None for n, c in frame.items()})
-
-    @property
-    def categorical(self) -> list[int]:
-        return [j for j, levels in enumerate(self.levels.values()) if levels is not None]
-
-    def __call__(self, frame: pd.DataFrame) -> list[Floats]:
-        columns = []
-        for name, levels in self.levels.items():
-            if levels is None:
-                columns.append(numbers(frame[name]))
-            else:
-                codes = recode(frame[name], levels)
-                columns.append(np.where(codes < 0, np.nan, codes))
-        return columns
-
-
 class DefaultLearner:
-    """Fits a sample's response on any subset of its rows. The features are binned only once."""
+    """Fits a sample's response on any subset of its rows. The features are binned only once.
 
-    def __init__(self, sample: Sample, family: Family, seed: int = 0, **settings: Any) -> None:
+    `within` gives features that other learners share, and the sample's rows among them.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        family: Family,
+        seed: int = 0,
+        within: tuple[Binned, Ints] | None = None,
+        **settings: Any,
+    ) -> None:
         self.sample, self.family, self.seed = sample, family, seed
-        self.encoder = Encoder.fit(sample.frame)
+        if within is None:
+            within = Binned(sample.frame, {"seed": seed} | settings), np.arange(len(sample))
+        self._binned: Binned = within[0]
+        self._places: Ints = within[1]
+        self.encoder = self._binned.encoder
         objective = _OBJECTIVES.get(family.name, family.name)
-        self.settings = _SETTINGS | _sized(len(sample)) | {"objective": objective, "seed": seed}
-        # Both build the same histograms. Left to choose, LightGBM would time them, and vary.
-        by_row = len(sample.features) <= _NARROW
-        self.settings["force_row_wise" if by_row else "force_col_wise"] = True
+        self.settings = _SETTINGS | _sized(len(sample)) | {"objective": objective}
         # The best split of many levels gains a lot by chance, and would crowd out real splits.
         self.settings["feature_contri"] = [
             1.0 if levels is None else _FEW_LEVELS / max(len(levels), _FEW_LEVELS)
             for levels in self.encoder.levels.values()
         ]
-        self.settings |= settings
+        self.settings |= self._binned.settings | settings
         self._growth = [_grow_if_precise] if family.name == "gaussian" and not settings else []
         if family.name == "tweedie":
             self.settings["tweedie_variance_power"] = family.power
@@ -109,14 +89,10 @@ class DefaultLearner:
         mean = family.mean(start)
         spread = np.sum((sample.mass * family.score(label, mean)) ** 2)
         dispersion = spread / (sample.mass @ family.information(mean)) or 1.0
-        self.data = lgb.Dataset(
-            np.column_stack(self.encoder(sample.frame)),
-            label,
-            weight=sample.mass / dispersion,
-            init_score=start,
-            categorical_feature=self.encoder.categorical,
-            params=self.settings,
-        ).construct()
+        self._fields = label, sample.mass / dispersion, start
+
+    def _dataset(self, rows: Ints) -> lgb.Dataset:
+        return self._binned.dataset(self._places[rows], *(field[rows] for field in self._fields))
 
     def fit(self, rows: Ints) -> Model:
         """Fit on the given rows, in ascending order, and return the model of the link scale."""
@@ -135,9 +111,9 @@ class DefaultLearner:
             )
         booster = lgb.train(
             self.settings,
-            self.data.subset(rows[~stopping]),  # type: ignore[arg-type]
+            self._dataset(rows[~stopping]),
             _MOST_ROUNDS,
-            valid_sets=[self.data.subset(rows[stopping])],  # type: ignore[arg-type]
+            valid_sets=[self._dataset(rows[stopping])],
             callbacks=[lgb.early_stopping(_PATIENCE, verbose=False), *self._growth],
         )
         (trees,) = parse(booster.model_to_string()).ensembles

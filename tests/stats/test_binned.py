@@ -1,0 +1,31 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from shapaudit.data.sample import as_sample
+from shapaudit.stats.binned import Binned
+from shapaudit.stats.families import FAMILIES
+from shapaudit.stats.learner import DefaultLearner
+
+
+@pytest.mark.parametrize("sent", [False, True])
+def test_fits_to_shared_bins_equal_fits_to_their_own(sent):
+    rng = np.random.default_rng(0)
+    # So few values get a bin each, whichever rows they are found in.
+    X = pd.DataFrame(rng.integers(0, 6, (3000, 2)), columns=["a", "b"])
+    X["label"] = rng.choice(list("pqr"), len(X), p=[0.5, 0.3, 0.2])
+    binned = Binned(X, {"seed": 0})
+    for name, weights in (("a", rng.uniform(0.5, 2, len(X))), ("b", None)):
+        y = rng.poisson(1 + X[name] * (X.label == "p"))
+        rows = np.flatnonzero(rng.random(len(X)) < 0.6)
+        part = as_sample(X, y, weights=weights, offset=0.1 * X.a).take(rows)
+        own, shared = (
+            DefaultLearner(part, FAMILIES["poisson"], 0, within).fit(np.arange(len(part))).on(X)
+            for within in (None, (binned, rows))
+        )
+        assert own.prediction.std() > 0.2
+        assert_allclose(shared.prediction, own.prediction, atol=1e-9)
+        binned = pickle.loads(pickle.dumps(binned)) if sent else binned
