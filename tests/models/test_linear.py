@@ -120,6 +120,16 @@ def test_random_glum_formulas_are_exact(seed, no_black_box):
     assert_exact_shap(model.fit(DATA), model.linear_predictor, X)
 
 
+@pytest.mark.parametrize("trained_as", ["category", object])
+def test_a_formula_takes_levels_in_any_order_and_only_some_of_them(trained_as, engine):
+    data = DATA.astype({"region": trained_as})
+    results = smf.glm("y ~ region * age", data, family=GAMMA).fit()
+    some = data[data.region != data.region.iloc[0]][["region", "age"]]
+    backwards = sorted(set(some.region), reverse=True)
+    table = some.assign(region=pd.Categorical(some.region.astype(object), backwards))
+    assert_mean(results, table, results.predict(some))
+
+
 def test_a_factor_of_two_variables_is_enumerated_over_those_two(engine):
     table = X.rename(columns={"age": "driver age"})
     formula = "y ~ np.log(Q('driver age') / power) + fuel + region"

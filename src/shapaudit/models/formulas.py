@@ -77,7 +77,19 @@ def _evaluate_patsy(
     from patsy import build_design_matrices
 
     alone = _patsy_factor(design, term, subterm, position)
+    frame = with_patsy_levels(alone, frame)
     return np.asarray(build_design_matrices([alone], frame, NA_action="raise")[0])
+
+
+def with_patsy_levels(design: Any, frame: pd.DataFrame) -> pd.DataFrame:
+    """Give categorical columns the levels of training. Patsy refuses fewer, or another order."""
+    frame = frame.copy(deep=False)
+    for source, info in design.factor_infos.items():
+        for name in filter(frame.__contains__, _names_in(source.code) if info.categories else ()):
+            column = frame[name]
+            if column.dtype == "category" and set(column.unique()) <= set(info.categories):
+                frame[name] = column.cat.set_categories(info.categories)
+    return frame
 
 
 def formulaic_variables(spec: Any) -> dict[str, tuple[str, ...]]:

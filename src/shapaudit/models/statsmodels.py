@@ -27,6 +27,7 @@ from shapaudit.models.formulas import (
     formulaic_columns,
     formulaic_variables,
     patsy_columns,
+    with_patsy_levels,
 )
 from shapaudit.models.links import IDENTITY, LOG, Link
 from shapaudit.models.matching import match_columns
@@ -98,6 +99,10 @@ def _design(model: Any) -> Any:
     return next((design for design in found if design is not None), None)
 
 
+def _is_patsy(design: Any) -> bool:
+    return hasattr(design, "term_codings")
+
+
 def _smooths(model: Any) -> list[Factor]:
     if not isinstance(model, sm.GLMGam):
         return []
@@ -133,8 +138,7 @@ def _from_formula(
 ) -> tuple[list[str], tuple[str, ...], list[Column]]:
     design, trained = _design(model), getattr(model.data, "frame", None)
     known = [*(() if trained is None else trained), *sample.table.columns]
-    is_patsy = hasattr(design, "term_codings")
-    if is_patsy:
+    if _is_patsy(design):
         columns = patsy_columns(partial(_design, model), known if trained is None else [*trained])
         used = formula_variables(columns)
     else:
@@ -142,7 +146,7 @@ def _from_formula(
     place = {name: k for k, name in enumerate(dict.fromkeys([*known, *used, *smoothed]))}
     variables = sorted({*used, *smoothed}, key=place.__getitem__)
     features = match_columns(sample, variables, len(variables))
-    if not is_patsy:
+    if not _is_patsy(design):
         probe = sample.table.iloc[:8][list(features)].set_axis(variables, axis="columns")
         with model_errors():
             columns = formulaic_columns(design, probe)
@@ -154,7 +158,9 @@ def _linear_predictor(
 ) -> Floats:
     model = results.model
     inputs = frame = frame.set_axis(variables, axis="columns").reset_index(drop=True)
-    if _design(model) is None:
+    if _is_patsy(design := _design(model)):
+        inputs = with_patsy_levels(design, frame)
+    elif design is None:
         used = formula_variables(columns)
         inputs = np.ones((len(frame), len(columns)))
         inputs[:, [bool(column.picks) for column in columns]] = number_matrix(frame[used])
