@@ -14,6 +14,7 @@ from shapaudit.trees.plan import KEY_BITS, Cut, Plan, make_plan
 _SHORT_BITS = 12
 _SUBTREE_BITS = 8
 _FEWEST_ROWS_TALLIED = 1 << 16
+_ROWS_WHEN_TALLIED = 1 << 20  # Keys are then fixed before the number of rows is known.
 _KEPT_NODES = 1 << 16
 
 
@@ -50,13 +51,15 @@ class TreeBackground:
         return self._cut(rows + held, max(64, min(4096, (1 << 23) // held, nodes // 8)))
 
     def _cut(self, rows: int, long_nodes: int) -> list[Piece]:
-        bits = int(np.clip(rows.bit_length() - 4, 4, _SHORT_BITS))
+        # A short key's table has every key, and in deep trees most never occur. It pays up to
+        # about twice the root of the rows.
+        bits = int(np.clip(rows.bit_length() // 2 + 1, 4, _SHORT_BITS))
         nodes = len(self.forest.end)
         short = Cut(0, bits, min(bits, _SUBTREE_BITS), bits)
         pieces = [Piece(*span, short) for span in spans(nodes, 1024)]
         longest = min(self.forest.depth, self.players, KEY_BITS)
         if longest > bits:
-            merged = min(bits + 4, 14)
+            merged = int(np.clip(rows.bit_length(), 8, 14))
             long = Cut(bits + 1, max(longest, merged), merged, merged)
             pieces += [Piece(*span, long) for span in spans(nodes, long_nodes)]
         return pieces
@@ -94,7 +97,7 @@ class TreeBackground:
             plan, mine = self.tally(piece)
             return plan, _merged(mine, other.tally(piece)[1])
 
-        pieces = self._cut(_FEWEST_ROWS_TALLIED, 256)
+        pieces = self._cut(_ROWS_WHEN_TALLIED, 256)
         tallies = dict(zip(pieces, parallel_map(merge, pieces), strict=True))
         return replace(self, codes=None, weights=None, tallies=tallies)
 
