@@ -57,6 +57,15 @@ def simulate(run, seeds, processes=1):
         return list(pool.map(run, seeds))
 
 
+def timed_cell(seconds, peer=None, rough=False):
+    """Write our time and, in brackets, the peer's over it."""
+    own = f"{seconds:.2g}" if seconds < 10 else f"{seconds:.0f}"
+    if peer is None:
+        return own
+    ratio = peer / seconds
+    return f"{own} ({'~' * rough}{ratio:.{2 if ratio < 1 else int(ratio < 10)}f}x)"
+
+
 def show(rows):
     """Print records as a Markdown table."""
     table = pd.DataFrame(rows)
