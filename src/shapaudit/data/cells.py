@@ -16,6 +16,7 @@ from shapaudit.data.notation import (
     DATE_LIKE,
     NUMBER_LIKE,
     SHORT_DATE,
+    all_plain,
     matches,
     parse_dates,
     parse_numbers,
@@ -69,7 +70,8 @@ class Cells:
         text = column.cast(pa.large_string()).fill_null("").combine_chunks()
         start = text[: 2 * LIMITS["levels"]]
         if len(start.unique()) > LIMITS["levels"]:  # Too few repeats to be worth finding.
-            return cls(name, pc.utf8_trim_whitespace(text), np.arange(len(text)), stored)
+            rows = np.arange(len(text), dtype=np.int32)
+            return cls(name, pc.utf8_trim_whitespace(text), rows, stored)
         encoded = text.dictionary_encode()
         return cls(
             name, pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy(), stored
@@ -81,7 +83,7 @@ class Cells:
 
     @cached_property
     def blank(self) -> Bools:
-        return self.among([""])
+        return np.asarray(pc.equal(self.text, ""))
 
     def among(self, values: Collection[str]) -> Bools:
         """Tell which distinct cells are among `values`."""
@@ -123,12 +125,15 @@ class _Column:
 
     def __init__(self, cells: Cells, spelling: Spelling) -> None:
         self.cells, self.spelling = cells, spelling
-        self.absent = cells.among(["", *spelling.missing])
-        self.markers = matches(cells.text, _MISSING) & ~self.absent
+        self.absent = cells.blank | cells.among(spelling.missing)
+        self.plain = plain = all_plain(cells.text, ~self.absent)
+        self.markers = ~self.absent & (not plain and matches(cells.text, _MISSING))
         self.filled = ~(self.absent | self.markers)
-        self.dated = self._meant_as(DATE_LIKE)
-        self.numeric = not self.dated and (bool(self.absent.all()) or self._meant_as(NUMBER_LIKE))
-        self.coded = self.filled & (self.numeric and matches(cells.text, _CODE))
+        self.dated = not plain and self._meant_as(DATE_LIKE)
+        self.numeric = plain or (not self.dated and self._meant_as(NUMBER_LIKE))
+        digits = self.filled & (self.numeric and np.asarray(pc.ascii_is_decimal(cells.text)))
+        self.coded = digits.copy()
+        self.coded[digits] = matches(cells.text.filter(digits), _CODE)
 
     def _meant_as(self, pattern: str) -> bool:
         """Tell numbers or dates with a few stray cells from labels such as 0, 1, 2 and "3+"."""
@@ -207,10 +212,11 @@ class _Column:
                 notes.append(f"decimal mark {mark!r} taken from the other columns")
         elif mark == "," and self._contains(","):
             notes.append("read with a decimal comma")
-        if self._contains("%"):
+        if not self.plain and self._contains("%"):
             notes.append("percentages read as fractions")
         values = self.candidates[mark]
-        whole = self.filled.all() and (np.abs(values) < 2**53).all() and not (values % 1).any()
+        del self.candidates  # Each reading is as large as the column.
+        whole = (values == np.floor(values)).all() and (np.abs(values) < 2**53).all()
         return Reading(
             self.cells.spread(values.astype(np.int64) if whole else values), tuple(notes)
         )

@@ -49,8 +49,15 @@ def text_grid(
         top.append([cell.strip() for cell in record])
         ends.append(reader.line_num)
     header = _find_header(top, header_row)
-    body = text[sum(map(len, lines[: ends[header]])) :]
-    columns = _split(body, separator, top[header], ends[header])
+    names, above = top[header], "".join(lines[: ends[header]])
+    quoted, body = text.find('"', len(above)) >= 0, memoryview(text.encode())[len(above.encode()) :]
+    # Each form of the file is as large as the last, which is dropped as soon as it can be.
+    del text
+    pieces = _split(body, separator, names, ends[header])
+    del body
+    columns = parallel_map(lambda j: Cells.of(names[j], pieces.pop(j)), range(len(names)))
+    if quoted:
+        columns = [_check_quotes(cells, separator, len(names)) for cells in columns]
     return _finish(columns, top[:header])
 
 
@@ -78,7 +85,9 @@ def _sniff(lines: Sequence[str]) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
-def _split(body: str, separator: str, names: Sequence[str], lines_above: int) -> list[Cells]:
+def _split(
+    body: memoryview, separator: str, names: Sequence[str], lines_above: int
+) -> dict[int, pa.ChunkedArray]:
     check_limit("columns", len(names), "It", "Remove the columns that are not features.")
     ragged = []
 
@@ -91,7 +100,7 @@ def _split(body: str, separator: str, names: Sequence[str], lines_above: int) ->
     positions = [str(position) for position in range(len(names))]
     try:
         table = pa.csv.read_csv(
-            pa.py_buffer(body.encode() or b"\n"),
+            pa.py_buffer(body or b"\n"),
             pa.csv.ReadOptions(column_names=positions, use_threads=False),
             pa.csv.ParseOptions(
                 delimiter=separator,
@@ -112,10 +121,7 @@ def _split(body: str, separator: str, names: Sequence[str], lines_above: int) ->
             f"separated by {separator!r}, but the header has {len(names)}. Correct the row, or set "
             "`separator`, `header_row` or, for notes below the table, `skip_footer`."
         ) from None
-    columns = parallel_map(lambda j: Cells.of(names[j], table[j]), range(len(names)))
-    if '"' in body:
-        columns = [_check_quotes(cells, separator, len(names)) for cells in columns]
-    return columns
+    return dict(enumerate(table.columns))
 
 
 def _check_quotes(cells: Cells, separator: str, width: int) -> Cells:

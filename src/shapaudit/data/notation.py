@@ -38,6 +38,14 @@ def matches(text: pa.Array, pattern: str) -> Bools:
     return np.asarray(pc.match_substring_regex(text, pattern))
 
 
+def all_plain(text: pa.Array, which: Bools) -> bool:
+    """Tell whether all the chosen cells are numbers as programs write them. This is quick."""
+    try:
+        return not (np.isnan(_cast(text, which)) & which).any()
+    except pa.ArrowInvalid:
+        return False
+
+
 def parse_numbers(text: pa.Array, filled: Bools, stored: Bools) -> dict[str, Floats]:
     """Return the `filled` cells as numbers, NaN where unreadable, under each decimal mark."""
     try:
@@ -58,7 +66,7 @@ def parse_numbers(text: pa.Array, filled: Bools, stored: Bools) -> dict[str, Flo
 
 
 def _cast(text: pa.Array, which: Bools) -> Floats:
-    return np.asarray(pc.if_else(which, text, None).cast(pa.float64()))
+    return np.asarray((text if which.all() else pc.if_else(which, text, None)).cast(pa.float64()))
 
 
 def _without_units(text: pa.Array, filled: Bools) -> tuple[pa.Array, Floats]:
