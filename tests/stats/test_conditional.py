@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
 
 from shapaudit.data.sample import as_sample
 from shapaudit.stats.association import has_pattern
 from shapaudit.stats.conditional import Conditionals
+from shapaudit.stats.folds import assign_folds
 from shapaudit.stats.hats import Additive, as_hats
 
 
@@ -84,6 +86,15 @@ def test_a_wide_table_uses_features_that_are_not_neighbours():
     _, X = normals(3000, [f"x{j}" for j in range(30)])
     X["total"] = X.sum(axis=1)
     assert Conditionals(as_sample(X)).of("total").r2 > 0.95
+
+
+def test_lines_that_leave_features_out_equal_a_ridge_fit_to_the_rest():
+    rng, X = normals(600, [f"x{j}" for j in range(15)])
+    lines = Conditionals(as_sample(X.add(rng.normal(size=600), axis=0))).lines
+    rows = np.flatnonzero(assign_folds(600, 2, seed=0) != 0)
+    target, rest = lines.values[:, 2] + X.x7.to_numpy(), np.delete(lines.values, [2, 9], axis=1)
+    ridge = Ridge(15, fit_intercept=False).fit(rest[rows], target[rows])
+    assert_allclose(lines.predict(0, rows, target, [2, 9]), ridge.predict(rest), atol=1e-4)
 
 
 def test_a_row_is_never_predicted_from_its_own_cluster():

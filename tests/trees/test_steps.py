@@ -35,11 +35,12 @@ def test_steps_equal_differences_of_the_models_own_predictions(make, slots):
     model = make().fit(X, y)
     scored = read_model(model, as_sample(X)).on(X)
     route, slot = rng.integers(50, size=(4, slots)), rng.integers(slots, size=len(X))
+    donors = scored.donors([X.a[:50], X.k[:70], X.unused[:50], X.b[:3]])
     for name in ("a", "k", "unused"):
         values = X[name][:50]
         stops = [model.predict(X.assign(**{name: values.array[stop]})) for stop in route[:, slot]]
         with running(1):
-            found = scored.steps(values, route, slot)
+            found = scored.steps(name, donors, route, slot)
         assert_allclose(found, np.diff(stops, axis=0), atol=1e-10)
         with running(3):
-            assert_array_equal(scored.steps(values, route, slot), found)
+            assert_array_equal(scored.steps(name, donors, route, slot), found)

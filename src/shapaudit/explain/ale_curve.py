@@ -96,7 +96,9 @@ def accumulate_over(
     grids, link = choose_grids(batches, features, bins), scored.first[1].model.link.name
 
     def add_up(batch: tuple[Sample, Scored]) -> list[Totals]:
-        return parallel_map(partial(local_effects, batch[1], batch[0]), grids.values())
+        sample, rows = batch
+        donors = rows.donors([grid.points for grid in grids.values()])
+        return parallel_map(partial(local_effects, rows, donors, sample), grids.values())
 
     found = scored.total(add_up, "Local effects")
     return {
@@ -105,7 +107,7 @@ def accumulate_over(
     }
 
 
-def local_effects(scored: Scored, sample: Sample, grid: Grid) -> Totals:
+def local_effects(scored: Scored, donors: Scored, sample: Sample, grid: Grid) -> Totals:
     """Total each row's changes in prediction over the steps next to it.
 
     A numeric row gives the change across its bin, and its place in the bin. Any other row gives the
@@ -114,9 +116,9 @@ def local_effects(scored: Scored, sample: Sample, grid: Grid) -> Totals:
     slot, along = grid.locate(scored.frame[grid.feature])
     route = np.array([grid.parent, np.arange(len(grid)), grid.child])
     if grid.kind == "numeric":
-        first, second = scored.steps(grid.points, route[:2], slot)[0], along
+        first, second = scored.steps(grid.feature, donors, route[:2], slot)[0], along
     else:
-        first, second = scored.steps(grid.points, route, slot)
+        first, second = scored.steps(grid.feature, donors, route, slot)
     return total(slot, len(grid), sample.mass, first, second, sample.groups)
 
 

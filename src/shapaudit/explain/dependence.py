@@ -241,9 +241,10 @@ def _along(scored: Scored, grid: Grid) -> Iterator[Floats]:
     together, start = np.zeros(len(scored), np.int64), scored.frame.copy(deep=False)
     start[grid.feature] = grid.points.array.take(together)
     yield (values := scored.model.on(start).prediction)
+    donors = scored.donors([grid.points])
     for first, last in _blocks(len(grid) - 1, len(scored)):
         route = np.arange(first, last + 1)[:, None]
-        for change in scored.steps(grid.points, route, together):
+        for change in scored.steps(grid.feature, donors, route, together):
             yield (values := values + change)
 
 

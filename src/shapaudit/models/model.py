@@ -118,30 +118,36 @@ class Scored:
         just those columns; by default, from these rows themselves. An index of shape (variants, 1)
         gives every row the same donor. Ask for many variants at once: they share most of the work.
         """
-        moved, pieces = self._moving(features, donors)
+        given = self if donors is None else self.donors([donors[name] for name in features])
+        moved, pieces = self._moving(features, given)
         return reduce(np.add, (part.change(rows, moved, new, index) for part, rows, new in pieces))
 
-    def steps(self, values: pd.Series, route: Ints, slot: Ints) -> Floats:
-        """Return (steps, rows) changes as the feature that `values` is named after moves.
+    def steps(self, feature: str, donors: "Scored", route: Ints, slot: Ints) -> Floats:
+        """Return (steps, rows) changes as `feature` moves among the values that `donors` hold.
 
-        In step s, row i goes from `values[route[s, slot[i]]]` to `values[route[s + 1, slot[i]]]`.
+        In step s, row i goes from donor `route[s, slot[i]]` to donor `route[s + 1, slot[i]]`.
         This equals differences of `change`, and is quicker for trees when steps are small.
         """
-        moved, pieces = self._moving([str(values.name)], values.to_frame())
+        moved, pieces = self._moving([feature], donors)
         return reduce(np.add, (p.steps(rows, moved, new, route, slot) for p, rows, new in pieces))
 
+    def donors(self, columns: Sequence[pd.Series]) -> "Scored":
+        """Return rows whose k-th has the k-th value of each named column, or else its last.
+
+        That codes every feature, so features that will move in turn should share their donors.
+        """
+        places = np.arange(max(map(len, columns), default=1))
+        filled = self.frame.take(np.zeros_like(places)).reset_index(drop=True)
+        for column in columns:
+            filled[column.name] = column.array.take(np.minimum(places, len(column) - 1))
+        return self.model.on(filled)
+
     def _moving(
-        self, features: Sequence[str], donors: pd.DataFrame | None
+        self, features: Sequence[str], donors: "Scored"
     ) -> tuple[Ints, Iterator[tuple[Part, Rows, Rows]]]:
         """Return the features' positions, and each part with its rows and its donors."""
-        given = self
-        if donors is not None:
-            filled = self.frame.take(np.zeros(len(donors), np.int64)).reset_index(drop=True)
-            for name in features:
-                filled[name] = donors[name].array
-            given = self.model.on(filled)
         moved = np.array([self.model.features.index(name) for name in features])
-        return moved, zip(self.parts, self.rows, given.rows, strict=True)
+        return moved, zip(self.parts, self.rows, donors.rows, strict=True)
 
     def take(self, rows: Ints) -> "Scored":
         """Return the model on some of these rows."""

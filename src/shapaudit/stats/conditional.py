@@ -167,8 +167,9 @@ class _Lines:
         self.values = np.zeros((len(self.mass), len(shared.hats)), np.float32, order="F")
         for j, (name, hats) in enumerate(shared.hats.items()):
             self.values[:, j] = hats.evaluate(shared.straight[name])
-        self.grams = [self._gram(rows) for rows in training]
-        precision = np.linalg.inv(self.grams[0] + self.grams[1])
+        grams = [self._gram(rows) for rows in training]
+        self.inverses = [np.linalg.inv(gram) for gram in grams]
+        precision = np.linalg.inv(grams[0] + grams[1])
         scale = np.sqrt(precision.diagonal())
         self.partial_correlation = -precision / np.outer(scale, scale)
 
@@ -181,11 +182,11 @@ class _Lines:
         weighted = np.zeros(len(target), np.float32)
         scale = np.abs(target[rows]).max() or 1.0
         weighted[rows] = self.mass[rows] / self.mass.mean() * target[rows] / scale
-        others = np.setdiff1d(np.arange(self.values.shape[1]), places)
-        slopes = np.zeros(self.values.shape[1], np.float32)
-        totals = np.einsum("i,ij->j", weighted, self.values)
-        slopes[others] = solve(self.grams[fold][np.ix_(others, others)], totals[others])
-        return scale * np.einsum("ij,j->i", self.values, slopes).astype(np.float64)
+        inverse = self.inverses[fold]
+        slopes = inverse @ np.einsum("i,ij->j", weighted, self.values)
+        # Holding some slopes at zero adjusts the fit on every feature, without a new inverse.
+        slopes -= np.linalg.solve(inverse[np.ix_(places, places)], slopes[places]) @ inverse[places]
+        return scale * np.einsum("ij,j->i", self.values, slopes.astype(np.float32)).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
