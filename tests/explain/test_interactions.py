@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import shapaudit as sa
 from shapaudit.explain import interactions_size
@@ -142,3 +143,12 @@ def test_too_few_rows_leave_pairs_undecided():
 def test_bad_requests_are_refused(columns, options, message):
     with pytest.raises(sa.InputError, match=message):
         sa.interactions(lambda X: X.a, neighbours(50, 0)[0][list(columns)], **options)
+
+
+def test_screening_out_pairs_that_never_meet_changes_nothing(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(400, 12))
+    model = DecisionTreeRegressor(max_depth=3).fit(X, X[:, 0] * (1 + X[:, 1] + X[:, 2]))
+    whole = sa.interactions(model, X).table()
+    monkeypatch.setattr(interactions_size, "_MOST_PAIRS_UNSCREENED", 0)
+    assert 0 < (whole["strength"] > 0).sum() < 20
+    pd.testing.assert_frame_equal(sa.interactions(model, X).table(), whole)

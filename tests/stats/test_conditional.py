@@ -82,6 +82,15 @@ def test_an_interaction_confined_to_rarer_levels_is_predicted():
     assert Conditionals(as_sample(X)).of("target").r2 > 0.7 * signal.var() / X.target.var()
 
 
+def test_associations_are_the_same_in_batches_of_columns(monkeypatch):
+    rng, X = normals(500, "abcde")
+    sample = as_sample(X.add(rng.normal(size=500), axis=0))
+    whole = Conditionals(sample).association
+    monkeypatch.setattr("shapaudit.stats.association._BATCH_COLUMNS", 2)
+    assert_allclose(Conditionals(sample).association, whole)
+    assert whole[0, 4] > 0.1
+
+
 def test_a_wide_table_uses_features_that_are_not_neighbours():
     _, X = normals(3000, [f"x{j}" for j in range(30)])
     X["total"] = X.sum(axis=1)

@@ -1,11 +1,12 @@
 """How much each pair of features interacts in a model."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats, Ints
+from shapaudit.arrays import Bools, Floats, Ints
 from shapaudit.data.sample import Sample
 from shapaudit.explain.rows import drawn_evenly
 from shapaudit.models.blackbox import BlackBox
@@ -20,6 +21,7 @@ _BLOCK_CELLS = 4_000_000
 _MOST_ROWS = 50_000
 _MOST_CELLS = 100_000_000
 _MOST_CALLED_CELLS = 50_000
+_MOST_PAIRS_UNSCREENED = 20_000
 _ROUNDING = 1e-9  # Of the predictions' size. Anything smaller is no interaction.
 
 
@@ -53,19 +55,25 @@ def measure(
     order = np.argsort(part, kind="stable")
     rows, part = rows[order], part[order]
     a, b = np.triu_indices(len(scored.model.features), 1)
-    sums, size = np.zeros((count, 6, len(a))), 0.0
     blocks = spans(len(rows), max(_BLOCK_CELLS // len(a), 1))
+    kept: Bools | slice = slice(None)
+    if len(a) > _MOST_PAIRS_UNSCREENED:  # Most never meet in the model, and need no sums.
+        pieces = (scored.take(rows[start:stop]) for start, stop in blocks)
+        values = (piece.attribute(background, SHAPLEY_PAIRS, seed).values for piece in pieces)
+        kept = reduce(np.logical_or, (np.any(each, axis=0) for each in values))
+    sums, size = np.zeros((count, 6, len(a[kept]))), 0.0
     for start, stop in tracked(blocks, "Interactions", len(blocks)):
         block = scored.take(rows[start:stop])
         size = max(size, np.abs(block.prediction).max())
-        index, excess, alone = (
-            block.attribute(background, rule, seed + k)
-            for k, rule in enumerate((SHAPLEY_PAIRS, FIRST_PAIRS, FIRST))
+        index, excess = (
+            block.attribute(background, rule, seed + k).of(kept)
+            for k, rule in enumerate((SHAPLEY_PAIRS, FIRST_PAIRS))
         )
+        alone = block.attribute(background, FIRST, seed + 2)
         for k in np.unique(part[start:stop]):
             inside = slice(*np.searchsorted(part[start:stop], [k, k + 1]))
             mass = sample.mass[rows[start:stop]][inside]
-            sums[k] += _moments(index, excess, alone, inside, mass, (a, b))
+            sums[k] += _moments(index, excess, alone, inside, mass, (a[kept], b[kept]))
 
     def estimate(sums: Floats) -> Floats:
         square, excess, excess_square, joint, joint_square = sums[1:] / sums[0]
@@ -74,7 +82,8 @@ def measure(
         h2 = np.where(top > floor, top, 0.0) / np.where(bottom > floor, bottom, np.inf)
         return np.array([np.sqrt(np.where(square > floor, square, 0.0)), h2])
 
-    found, se = jackknife(estimate, sums)
+    found, se = np.zeros((2, 2, len(a)))
+    found[:, kept], se[:, kept] = jackknife(estimate, sums)
     lower, upper = (np.maximum(found + k * critical_value(level) * se, 0) for k in (-1, 1))
     names = np.array(scored.model.features, dtype=object)
     columns = {"feature_a": names[a], "feature_b": names[b]}

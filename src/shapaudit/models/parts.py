@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapaudit.arrays import Floats, Ints
+from shapaudit.arrays import Bools, Floats, Ints
 from shapaudit.data.players import Players
 from shapaudit.trees.rules import Rule
 
@@ -23,6 +23,10 @@ class Attribution:
 
     values: Floats
     se: Floats | None = None
+
+    def of(self, chosen: Bools | slice) -> "Attribution":
+        """Keep some of the players or pairs."""
+        return Attribution(self.values[:, chosen], None if self.se is None else self.se[:, chosen])
 
 
 class Part(ABC):

@@ -12,6 +12,7 @@ from shapaudit.stats.magnitudes import ratio
 from shapaudit.trees.lanes import kernel
 
 _BATCH_CELLS = 2_000_000
+_BATCH_COLUMNS = 200
 _SCORINGS = 3
 _FINE, _COARSE = 64, 8  # Cells to a column.
 _PATTERN_LEVEL = 0.02
@@ -23,6 +24,13 @@ def explained(values: Callable[[slice], Floats], columns: Sequence[Hats], mass: 
     `values` gives the (rows, quantities) values of a span of rows. A column's cells are the
     stretches between its knots, or its levels.
     """
+    rows, runs = -(-_BATCH_CELLS // len(columns)), spans(len(columns), _BATCH_COLUMNS)
+    return np.hstack([_explained(values, columns[a:b], mass, rows) for a, b in runs])
+
+
+def _explained(
+    values: Callable[[slice], Floats], columns: Sequence[Hats], mass: Floats, batch_rows: int
+) -> Floats:
     starts = np.cumsum([0, *(column.width for column in columns)])
     share = mass / mass.sum()
 
@@ -37,9 +45,7 @@ def explained(values: Callable[[slice], Floats], columns: Sequence[Hats], mass: 
         return member @ np.column_stack([np.ones(len(batch)), weights, batch]), weights @ batch**2
 
     totals, squares = np.zeros(()), np.zeros(())
-    for more, more_squares in parallel_stream(
-        add_up, spans(len(mass), -(-_BATCH_CELLS // len(columns)))
-    ):
+    for more, more_squares in parallel_stream(add_up, spans(len(mass), batch_rows)):
         totals, squares = totals + more, squares + more_squares
     size = np.maximum(totals[:, :1], np.finfo(np.float64).tiny)
     mean = totals[: starts[1], 2:].sum(axis=0)
