@@ -6,6 +6,8 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import lightgbm
@@ -120,10 +122,16 @@ def test_a_request_to_stop_ends_the_process_cleanly(tmp_path):
     os.mkfifo(tmp_path / "book.csv")
     command = [sys.executable, "-m", "shapaudit", *REPORT.split(), "--out", "pack.html"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-        # Opening the pipe returns once the command has begun to read its data. Closing it ends
-        # the read, which a signal that came just before would not interrupt.
-        with open(tmp_path / "book.csv", "w"):
-            process.send_signal(signal.SIGTERM)
+        # The pipe opens once the command has begun to read its data. Closing it ends the read,
+        # which a signal that came just before would not interrupt.
+        pipe = None
+        while pipe is None:
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.02)
+            with suppress(OSError):
+                pipe = os.open(tmp_path / "book.csv", os.O_WRONLY | os.O_NONBLOCK)
+        process.send_signal(signal.SIGTERM)
+        os.close(pipe)
         message = process.communicate(timeout=60)[1]
     assert (process.returncode, message.count("\n")) == (130, 1)
     assert os.listdir(tmp_path) == ["book.csv"]

@@ -56,3 +56,19 @@ def test_a_result_is_sized_by_its_groups_and_not_by_their_features(monkeypatch):
     assert sa.shap_values(model, X, X[:5], feature_groups=groups).values.shape == (100, 2)
     with pytest.raises(sa.InputError, match="has 300 result cells"):
         sa.shap_values(model, X, X[:5], feature_groups={"some": ["x0", "x1"]})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        sa.audit,
+        lambda X, y: sa.outcome_curve(X, y, "x0"),
+        lambda X, y: sa.relativities(lambda rows: np.exp(rows[:, 0]), X, y=y),
+    ],
+)
+def test_too_many_bands_are_refused_before_any_fit(call, monkeypatch):
+    monkeypatch.setitem(LIMITS, "bands", 20)
+    monkeypatch.delattr("shapaudit.stats.learner.DefaultLearner.fit")
+    rng = np.random.default_rng(0)
+    with pytest.raises(sa.InputError, match="bands; the limit is 20"):
+        call(rng.normal(size=(300, 3)), rng.poisson(1, 300))

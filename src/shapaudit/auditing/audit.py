@@ -12,7 +12,9 @@ from shapaudit.causal.graph import as_graph
 from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
 from shapaudit.data.sample import PerRow
+from shapaudit.pricing.prices import known_dispersion
 from shapaudit.runtime import running, stage
+from shapaudit.stats.bandfit import check_band_count
 from shapaudit.stats.crossfit import cross_fit
 from shapaudit.stats.families import choose_family
 from shapaudit.stats.inference import critical_value
@@ -117,6 +119,8 @@ def audit(
         }
         banding = Banding.of(Whole(sample), sample.features, base_levels=bases)
         chosen = choose_family(sample, family)
+        if known_dispersion(chosen, None):  # Its relativities need a fit on all the bands.
+            check_band_count(banding.cuts.values())
         fit = cross_fit(sample, chosen, seed=seed, whole=subject.model is None)
         scored = subject.model or fit.whole
         assert scored is not None

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
+from shapaudit.data.banding import rating_bands
 from shapaudit.data.columns import MISSING, is_categorical, label, numbers
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, as_sample
@@ -14,13 +15,12 @@ from shapaudit.errors import InputError
 from shapaudit.explain.ale_curve import ALE, accumulate
 from shapaudit.explain.ale_grid import Bins, Feature, feature_name
 from shapaudit.explain.model_scale import family_on
-from shapaudit.explain.outcome_curve import OutcomeCurve, outcome_curves
+from shapaudit.explain.outcome_curve import OutcomeCurve, fit_curves
 from shapaudit.explain.rows import drawn_by_mass
 from shapaudit.models.read import read_model
 from shapaudit.plots.curves import plot_feature_effect
 from shapaudit.result import About, Result
 from shapaudit.runtime import running
-from shapaudit.stats.crossfit import cross_fit
 from shapaudit.stats.families import choose_family
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def feature_effect(
                     f"({ale.link}), so the two cannot be compared. Leave out y, or choose a family "
                     "with the model's link."
                 )
-            outcome = outcome_curves(cross_fit(sample, matched, seed=seed), level=level)[name]
+            outcome = fit_curves(sample, matched, rating_bands(sample), seed, level)[name]
         rows = drawn_by_mass(sample.mass, DOTS, seed)
         background = scored.as_background(sample.mass / sample.mass.sum())
         shap = scored.take(rows).attribute(background, seed=seed).values

@@ -17,15 +17,15 @@ from shapaudit.arrays import Floats
 from shapaudit.data.banding import Choices, rating_bands
 from shapaudit.data.columns import Bands, is_categorical, numbers
 from shapaudit.data.frames import Table, require_columns
-from shapaudit.data.sample import PerRow, as_sample
+from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.models.links import Link
 from shapaudit.plots.pricing import plot_levels
 from shapaudit.result import About, Result
 from shapaudit.runtime import parallel_map, running
-from shapaudit.stats.bandfit import BandDesign, fit_bands
+from shapaudit.stats.bandfit import BandDesign, check_band_count, fit_bands
 from shapaudit.stats.bandwise import band_means, centre
 from shapaudit.stats.crossfit import CrossFit, cross_fit
-from shapaudit.stats.families import choose_family
+from shapaudit.stats.families import Family, choose_family
 from shapaudit.stats.inference import Inference
 from shapaudit.trees.rules import FIRST, SHAPLEY, Rule
 
@@ -125,19 +125,23 @@ def outcome_curve(
         sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
         require_columns(sample.features, [feature], "Feature")
         cuts = rating_bands(sample, bands)
-        fit = cross_fit(sample, choose_family(sample, family), seed=seed)
-        return outcome_curves(fit, cuts, level=level)[feature]
+        return fit_curves(sample, choose_family(sample, family), cuts, seed, level)[feature]
+
+
+def fit_curves(
+    sample: Sample, family: Family, bands: Mapping[str, Bands], seed: int, level: float
+) -> dict[str, OutcomeCurve]:
+    """Cross-fit the outcome and return every feature's curve. Too many bands are refused first."""
+    check_band_count(bands.values())
+    return outcome_curves(cross_fit(sample, family, seed=seed), bands, level=level)
 
 
 def outcome_curves(
-    fit: CrossFit, bands: Mapping[str, Bands] | None = None, *, level: float = 0.95
+    fit: CrossFit, cuts: Mapping[str, Bands], *, level: float = 0.95
 ) -> dict[str, OutcomeCurve]:
-    """Return every feature's curve, from one joint fit. `bands` may cover only some features."""
+    """Return every feature's curve, from one joint fit."""
     sample, names = fit.sample, fit.sample.features
     mass = sample.mass
-    cuts = dict(bands or {})
-    if not cuts.keys() >= set(names):
-        cuts = rating_bands(sample) | cuts
     values = [_finite_numbers(sample.table[name]) for name in names]
     shapes = _shapes(fit, [cuts[name] for name in names], values)
     # What the learner found beyond main effects is one more term, with SHAP values `shap - alone`.

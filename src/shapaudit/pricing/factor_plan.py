@@ -53,7 +53,7 @@ class Plan:
         known = known_dispersion(family, dispersion)
         fitted = family if curves is None and known is not None else None
         if fitted is not None:
-            check_band_count(sum(len(cut.labels) for cut in self.banding.cuts.values()))
+            check_band_count(self.banding.cuts.values())
         sums, (average, negative, above_one), gram = self._sum(shap, fitted, seed)
         own = {name: _shifted(s.inference(self.level), average) for name, s in sums.items()}
         sides = {"model_relativity": _Side(own, self.model.link, average, Batch.prices)}

@@ -12,14 +12,13 @@ from shapaudit.data.batches import Whole, as_batches, is_streamed
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
-from shapaudit.explain.outcome_curve import OutcomeCurve, outcome_curves
+from shapaudit.explain.outcome_curve import OutcomeCurve, fit_curves
 from shapaudit.models.read import read_model
 from shapaudit.pricing.factor_plan import Plan
 from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.factor_table import Relativities
 from shapaudit.pricing.prices import outcome_family, trained_family
 from shapaudit.runtime import running
-from shapaudit.stats.crossfit import cross_fit
 from shapaudit.stats.families import Family
 
 
@@ -96,8 +95,8 @@ def relativities(
             read.mean(np.zeros(1))  # Refuses a model whose output is no mean.
             batch = plan.batches.first
             known = outcome_family(batch.scored, batch.sample, family)
-            fit = cross_fit(replace(batch.sample, features=read.features), known, seed=seed)
-            curves = outcome_curves(fit, batch.bands, level=level)
+            sample = replace(batch.sample, features=read.features)
+            curves = fit_curves(sample, known, batch.bands, seed, level)
         return plan.carry_out(None, curves, known, dispersion, seed)
 
 

@@ -6,7 +6,7 @@ apart.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import pairwise
@@ -15,6 +15,7 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from shapaudit.arrays import Array, Floats, Ints
+from shapaudit.data.banding import Cut
 from shapaudit.data.columns import Bands
 from shapaudit.data.sample import Sample
 from shapaudit.limits import check_limit
@@ -30,8 +31,9 @@ _WEAK = 0.01  # Of the information that the columns would have if they did not o
 _NOISE = 3.0  # In standard errors.
 
 
-def check_band_count(count: int) -> None:
+def check_band_count(features: Iterable[Bands | Cut]) -> None:
     """Refuse more bands than can be fitted together."""
+    count = sum(len(feature.labels) for feature in features)
     remedy = "Ask for fewer with `bands`, or drop the columns that have the most levels."
     check_limit("bands", count, "The factor table", remedy)
 
@@ -63,7 +65,7 @@ class BandDesign:
     @classmethod
     def of(cls, bands: Sequence[Bands], dense: Floats | None = None) -> "BandDesign":
         starts = np.cumsum([0, *(len(cut.labels) for cut in bands)])
-        check_band_count(int(starts[-1]))
+        check_band_count(bands)
         codes = np.empty((len(bands), len(bands[0].index)), np.uint16)
         for row, cut, start in zip(codes, bands, starts, strict=False):
             row[:] = cut.index + start
