@@ -50,7 +50,8 @@ def text_grid(
         ends.append(reader.line_num)
     header = _find_header(top, header_row)
     names, above = top[header], "".join(lines[: ends[header]])
-    quoted, body = text.find('"', len(above)) >= 0, memoryview(text.encode())[len(above.encode()) :]
+    quoted = text.find('"', len(above)) >= 0
+    body = memoryview(text.encode())[len(above.encode()) :]
     # Each form of the file is as large as the last, which is dropped as soon as it can be.
     del text
     pieces = _split(body, separator, names, ends[header])

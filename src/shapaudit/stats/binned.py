@@ -45,6 +45,7 @@ class Binned:
 
     def __init__(self, frame: pd.DataFrame, settings: dict[str, Any]) -> None:
         self.frame, self._lock = frame, Lock()
+        self._whole: lgb.Dataset | None = None
         self.settings = {
             "feature_pre_filter": False,
             "verbose": -1,
@@ -63,8 +64,7 @@ class Binned:
     def encoder(self) -> Encoder:
         return Encoder.fit(self.frame)
 
-    @cached_property
-    def _whole(self) -> lgb.Dataset:
+    def _bin(self) -> lgb.Dataset:
         columns, labels = np.column_stack(self.encoder(self.frame)), self.encoder.categorical
         return lgb.Dataset(columns, categorical_feature=labels, params=self.settings).construct()
 
@@ -73,6 +73,7 @@ class Binned:
     ) -> lgb.Dataset:
         """Return `rows`, which must ascend, with their own labels, weights and starting scores."""
         with self._lock:
-            whole = self._whole
-        subset = whole.subset(rows.tolist()).construct()
+            if self._whole is None:
+                self._whole = self._bin()
+        subset = self._whole.subset(rows.tolist()).construct()
         return subset.set_label(label).set_weight(weight).set_init_score(start)
