@@ -26,7 +26,6 @@ from shapaudit.data.frames import require_columns
 from shapaudit.data.sample import Sample
 from shapaudit.data.tally import Tally
 from shapaudit.errors import InputError
-from shapaudit.trees.search import count_below
 
 OTHER = "(other)"
 
@@ -55,7 +54,7 @@ class Cut:
             index[index < 0] = len(self.labels) - 1 - self.missing
         else:
             assert self.edges is not None
-            index = count_below(np.nextafter(self.edges, -np.inf), numbers(column))
+            index = np.searchsorted(self.edges, numbers(column), side="right")
         index[column.isna().to_numpy()] = len(self.labels) - 1
         # Only rows without weight can hold a value that has no band.
         return Bands(np.maximum(index, 0), self.labels)
