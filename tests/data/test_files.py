@@ -308,3 +308,17 @@ def test_blank_charges_in_the_telco_file_are_missing_numbers(public_data):
     assert frame.shape == (7043, 21)
     assert frame["TotalCharges"].isna().equals(frame["tenure"] == 0)
     assert frame["TotalCharges"].iloc[1] == 1889.5
+
+
+@pytest.mark.parametrize(
+    ("values", "is_total"),
+    [([-4, 4] * 20 + [1, 2], False), ([-1, 4] * 20, True), ([-4, 4] * 20 + [1.25, 2], True)],
+)
+def test_a_last_row_that_is_a_sum_only_by_chance_is_data(values, is_total, tmp_path):
+    table = pd.DataFrame({"change": [*values, sum(values)], "zone": "north"})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    if is_total:
+        with pytest.raises(sa.InputError, match="sum of the others"):
+            sa.read_table(tmp_path / "t.csv")
+    else:
+        assert sa.read_table(tmp_path / "t.csv")["change"].tolist() == table["change"].tolist()

@@ -204,5 +204,11 @@ def _refuse_totals(columns: Sequence[Cells], frame: pd.DataFrame) -> None:
         for name, column in frame.select_dtypes("number").items()
         if (column.iloc[:-1] > 0).sum() >= 3 and np.isclose(column.iloc[:-1].sum(), column.iloc[-1])
     ]
-    if sums and (gaps or len(sums) > 1 or rows > 30):
+    if sums and (gaps or len(sums) > 1 or (rows > 30 and not _may_be_chance(frame[sums[0]]))):
         raise InputError(f"In column {sums[0]!r}, the last row is the sum of the others. {remedy}")
+
+
+def _may_be_chance(column: pd.Series) -> bool:
+    """Tell whether the last value is a usual whole number, which a sum of both signs can hit."""
+    last, others = column.iloc[-1], column.iloc[:-1]
+    return bool(last % 1 == 0 and others.min() <= last <= others.max())
