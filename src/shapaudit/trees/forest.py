@@ -15,7 +15,7 @@ from shapaudit.errors import ModelError
 from shapaudit.limits import check_limit
 from shapaudit.runtime import parallel_columns
 from shapaudit.trees.ensemble import Ensemble
-from shapaudit.trees.lanes import helper, kernel
+from shapaudit.trees.lanes import helper, kernel, wide
 from shapaudit.trees.search import code_by_rank
 
 # The fields of a row of `Forest.nodes`. A numeric test passes codes from LOW to HIGH. A set test
@@ -214,11 +214,6 @@ def mark(
         members = np.int64(words[low]) | np.int64(words[low + 1]) << 32
         for i in range(len(codes)):
             keys[i] |= on if (members >> codes[i]) & 1 else off
-    else:  # Spelling the set out, a key to a code, is many times quicker than testing its bits.
-        by_code = np.empty(-32 * high, keys.dtype)
-        for place in range(-high):
-            word = words[low + place]
-            for bit in range(32):
-                by_code[np.uintp(32 * place + bit)] = on if word >> bit & 1 else off
+    else:
         for i in range(len(codes)):
-            keys[i] |= by_code[codes[i]]
+            keys[i] |= off ^ (on ^ off) * goes_left(wide(codes[i]), low, high, words)
