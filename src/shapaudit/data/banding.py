@@ -200,9 +200,13 @@ class Banding:
         return cls(cuts, bases, float(counted[features[0]].mass.sum()))
 
     def __call__(self, table: pd.DataFrame) -> dict[str, Bands]:
-        return map_columns(lambda column: self.cuts[str(column.name)](column), table, self.cuts)
+        return _cut_columns(self.cuts, table)
 
 
 def rating_bands(sample: Sample, choices: Choices = None) -> dict[str, Bands]:
     """Cut every feature of `sample` into bands."""
-    return Banding.of(Whole(sample), sample.features, choices)(sample.table)
+    return _cut_columns(choose_cuts(tallies(Whole(sample), sample.features), choices), sample.table)
+
+
+def _cut_columns(cuts: Mapping[str, Cut], table: pd.DataFrame) -> dict[str, Bands]:
+    return map_columns(lambda column: cuts[str(column.name)](column), table, cuts)

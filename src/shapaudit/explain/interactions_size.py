@@ -61,7 +61,8 @@ def measure(
         pieces = (scored.take(rows[start:stop]) for start, stop in blocks)
         values = (piece.attribute(background, SHAPLEY_PAIRS, seed).values for piece in pieces)
         kept = reduce(np.logical_or, (np.any(each, axis=0) for each in values))
-    sums, size = np.zeros((count, 6, len(a[kept]))), 0.0
+    pairs = a[kept], b[kept]
+    sums, size = np.zeros((count, 6, len(pairs[0]))), 0.0
     for start, stop in tracked(blocks, "Interactions", len(blocks)):
         block = scored.take(rows[start:stop])
         size = max(size, np.abs(block.prediction).max())
@@ -73,7 +74,7 @@ def measure(
         for k in np.unique(part[start:stop]):
             inside = slice(*np.searchsorted(part[start:stop], [k, k + 1]))
             mass = sample.mass[rows[start:stop]][inside]
-            sums[k] += _moments(index, excess, alone, inside, mass, (a[kept], b[kept]))
+            sums[k] += _moments(index, excess, alone, inside, mass, pairs)
 
     def estimate(sums: Floats) -> Floats:
         square, excess, excess_square, joint, joint_square = sums[1:] / sums[0]
