@@ -8,8 +8,8 @@ import pandas as pd
 from common import best_time, show
 
 import shapaudit as sa
-from shapaudit.data.files import load_table
 from shapaudit.data.roles import assign_roles
+from shapaudit.io.files import load_table
 
 
 def tables(rows):

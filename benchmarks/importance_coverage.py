@@ -14,13 +14,13 @@ from importance_worlds import WORLDS
 
 import shapaudit as sa
 from shapaudit.data.sample import as_sample
-from shapaudit.explain.importance_model import model_importance_of
-from shapaudit.explain.importance_population import Evidence
-from shapaudit.runtime import running
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import FAMILIES
-from shapaudit.stats.inference import infer_mean
-from shapaudit.stats.learner import DefaultLearner
+from shapaudit.explain.importance.model import model_importance_of
+from shapaudit.explain.importance.population import Evidence
+from shapaudit.inference.intervals import infer_mean
+from shapaudit.learning.crossfit import cross_fit
+from shapaudit.learning.default import DefaultLearner
+from shapaudit.regression.families import FAMILIES
+from shapaudit.runtime.threads import running
 
 BOOTSTRAP_RUNS = 20
 MODEL_DRAWS = 3  # The model target needs no fit, so each run draws it this many samples.

@@ -20,9 +20,9 @@ from xgboost import XGBRegressor
 import shapaudit as sa
 from shapaudit.auditing.verdicts import judge
 from shapaudit.data.sample import as_sample
+from shapaudit.learning.crossfit import cross_fit
 from shapaudit.models.read import read_model
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import choose_family
+from shapaudit.regression.families import choose_family
 
 MODELS = {
     "LightGBM, 200 trees": partial(LGBMRegressor, n_estimators=200, verbose=-1),

@@ -14,13 +14,13 @@ import shapaudit as sa
 from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
 from shapaudit.data.sample import as_sample
-from shapaudit.explain.outcome_curve import outcome_curves
+from shapaudit.explain.effects.outcome_curve import outcome_curves
+from shapaudit.learning.crossfit import cross_fit
 from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.performance import performance_of
 from shapaudit.pricing.prices import prices, score
 from shapaudit.pricing.relativities import relativities_of
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import FAMILIES
+from shapaudit.regression.families import FAMILIES
 
 
 def boost(X, y, exposure, trees, **settings):

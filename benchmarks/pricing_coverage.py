@@ -17,7 +17,7 @@ from shapaudit.data.batches import Whole, tallies
 from shapaudit.data.sample import as_sample
 from shapaudit.pricing.changes import price_changes_of
 from shapaudit.pricing.performance import performance_of
-from shapaudit.stats.families import FAMILIES
+from shapaudit.regression.families import FAMILIES
 
 WORLDS = {
     "motor": (worlds.motor, 8_000),

@@ -14,7 +14,7 @@ import shapaudit as sa
 from shapaudit.causal.checks import check_causes
 from shapaudit.data.sample import as_sample
 from shapaudit.models.links import LOGIT
-from shapaudit.stats.families import FAMILIES
+from shapaudit.regression.families import FAMILIES
 
 WORLD = sa.datasets.retention
 PUBLISHED = pd.DataFrame.from_dict(

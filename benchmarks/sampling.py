@@ -55,7 +55,7 @@ def study(name, rows, runs):
 
 
 def main():
-    from shapaudit.models import sampling
+    from shapaudit.models.games import sampling
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=400)

@@ -18,10 +18,10 @@ import shapaudit as sa
 from shapaudit.auditing.reasons import Scale, decide
 from shapaudit.auditing.verdicts import default_threshold, weigh
 from shapaudit.data.sample import as_sample
-from shapaudit.runtime import running
-from shapaudit.stats.conditional import Conditionals
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import FAMILIES
+from shapaudit.learning.conditional import Conditionals
+from shapaudit.learning.crossfit import cross_fit
+from shapaudit.regression.families import FAMILIES
+from shapaudit.runtime.threads import running
 
 
 def run(name, seed):

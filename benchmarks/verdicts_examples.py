@@ -11,10 +11,10 @@ from sklearn.inspection import permutation_importance
 import shapaudit as sa
 from shapaudit.auditing.verdicts import judge
 from shapaudit.data.sample import as_sample
+from shapaudit.learning.crossfit import cross_fit
 from shapaudit.models.read import read_model
-from shapaudit.runtime import running
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import choose_family
+from shapaudit.regression.families import choose_family
+from shapaudit.runtime.threads import running
 
 
 def motor(seed, rows=10_000):

@@ -68,7 +68,7 @@ def test_a_result_is_sized_by_its_groups_and_not_by_their_features(monkeypatch):
 )
 def test_too_many_bands_are_refused_before_any_fit(call, monkeypatch):
     monkeypatch.setitem(LIMITS, "bands", 20)
-    monkeypatch.delattr("shapaudit.stats.learner.DefaultLearner.fit")
+    monkeypatch.delattr("shapaudit.learning.default.DefaultLearner.fit")
     rng = np.random.default_rng(0)
     with pytest.raises(sa.InputError, match="bands; the limit is 20"):
         call(rng.normal(size=(300, 3)), rng.poisson(1, 300))

@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from shapaudit import InputError
-from shapaudit.runtime import parallel_map, parallel_stream, running, spans, thread_count
+from shapaudit.runtime.threads import parallel_map, parallel_stream, running, spans, thread_count
 
 
 def test_results_keep_their_order_when_tasks_finish_out_of_order():

@@ -18,8 +18,8 @@ import typer
 
 import shapaudit as sa
 from shapaudit.config import read_config
-from shapaudit.data.output import check_destination
 from shapaudit.errors import InputError
+from shapaudit.io.output import check_destination
 
 if TYPE_CHECKING:
     from shapaudit.auditing.result import Audit

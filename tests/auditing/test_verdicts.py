@@ -7,11 +7,11 @@ from sklearn.ensemble import RandomForestRegressor
 import shapaudit as sa
 from shapaudit.auditing.verdicts import judge
 from shapaudit.data.sample import as_sample
+from shapaudit.inference.squares import Squares
+from shapaudit.learning.crossfit import cross_fit
 from shapaudit.models.read import read_model
-from shapaudit.runtime import running
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import choose_family
-from shapaudit.stats.squares import Squares
+from shapaudit.regression.families import choose_family
+from shapaudit.runtime.threads import running
 
 
 def judged(model, X, y, *, sampling=None, learner=None, **options):

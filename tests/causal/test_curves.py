@@ -9,7 +9,7 @@ from shapaudit.causal.checks import check_causes, judge
 from shapaudit.data.sample import as_sample
 from shapaudit.datasets import Simulator, retention
 from shapaudit.models.links import IDENTITY, RAW
-from shapaudit.stats.families import FAMILIES
+from shapaudit.regression.families import FAMILIES
 
 
 def test_true_retention_effects_are_the_published_ones():

@@ -7,7 +7,7 @@ from scipy import stats
 import shapaudit as sa
 from shapaudit.data.sample import as_sample
 from shapaudit.datasets import Noise, Simulator, motor, retention
-from shapaudit.stats.families import choose_family
+from shapaudit.regression.families import choose_family
 
 
 @pytest.mark.parametrize("rate", [0.0, 0.01, 0.7, 6.0, 45.0, 2500.0])

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn import inspection
 
 import shapaudit as sa
-from shapaudit.explain import dependence
-from shapaudit.explain.effects import combine
+from shapaudit.explain.effects import dependence
+from shapaudit.explain.effects.feature_effect import combine
 
 
 @pytest.fixture(scope="module")

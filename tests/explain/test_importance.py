@@ -9,9 +9,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import shapaudit as sa
-from shapaudit.explain.importance_model import powers
+from shapaudit.explain.importance.debias import Correction
+from shapaudit.explain.importance.model import powers
 from shapaudit.models.parts import Attribution
-from shapaudit.stats.debias import Correction
 
 COLUMNS = "theta_hat theta_lower theta_upper se rank rank_lower rank_upper p_value_nonzero"
 
@@ -74,7 +74,7 @@ def test_one_huge_claim_does_not_make_the_noise_look_uncertain(monkeypatch):
     y = np.exp(0.3 * X.a) * rng.exponential(size=3000)
     y[0] *= 200 / y[0]
     with_care = sa.population_importance(X, y, family="gamma").covariance[1, 1]
-    monkeypatch.setattr("shapaudit.stats.debias._EXTREMES", 1)
+    monkeypatch.setattr("shapaudit.explain.importance.debias._EXTREMES", 1)
     monkeypatch.setattr("shapaudit.stats.design.Design.rows", lambda d, _: np.zeros((d.width, 1)))
     assert with_care < sa.population_importance(X, y, family="gamma").covariance[1, 1] / 4
 

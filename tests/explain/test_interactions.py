@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import shapaudit as sa
-from shapaudit.explain import interactions_size
+from shapaudit.explain.interactions import size as interactions_size
 
 
 def neighbours(n, seed):

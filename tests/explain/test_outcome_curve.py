@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 import shapaudit as sa
 from shapaudit.data.banding import rating_bands
 from shapaudit.data.sample import as_sample
-from shapaudit.explain.outcome_curve import outcome_curves
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import FAMILIES
+from shapaudit.explain.effects.outcome_curve import outcome_curves
+from shapaudit.learning.crossfit import cross_fit
+from shapaudit.regression.families import FAMILIES
 
 
 def claims(seed, n=4000):

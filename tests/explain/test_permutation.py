@@ -7,7 +7,7 @@ from sklearn import inspection, metrics
 from sklearn.ensemble import RandomForestClassifier
 
 import shapaudit as sa
-from shapaudit.stats.shuffles import draw_donors, named_blocks
+from shapaudit.explain.permutation.shuffles import draw_donors, named_blocks
 
 
 def world(rows=3000, seed=0, correlation=0.8):

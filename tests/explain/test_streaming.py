@@ -16,9 +16,10 @@ from pyarrow.parquet import read_schema
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import shapaudit as sa
-from shapaudit.data import parquet, tally
-from shapaudit.models import enumeration, sampling
-from shapaudit.stats.learner import DefaultLearner
+from shapaudit.data import tally
+from shapaudit.io import parquet
+from shapaudit.learning.default import DefaultLearner
+from shapaudit.models.games import enumeration, sampling
 
 X, y = policies(3000)
 X = X.astype({"fuel": "category"}).assign(age=X["age"].mask(np.arange(3000) % 17 == 0))

@@ -13,9 +13,9 @@ from sklearn.svm import SVC
 
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import ModelError
-from shapaudit.models import blackbox, enumeration, mixing, sampling
+from shapaudit.models.games import blackbox, enumeration, mixing, sampling
 from shapaudit.models.read import read_model
-from shapaudit.runtime import running
+from shapaudit.runtime.threads import running
 
 
 def tariff(X):

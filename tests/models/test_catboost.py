@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tree_cases import NUMBERS, assert_exact, beside, portfolio, read, target
 
 from shapaudit import InputError, ModelError
-from shapaudit.models import catboost as reader
-from shapaudit.models.catboost_combinations import CombinationPart
-from shapaudit.models.catboost_splits import Combination, multipliers
-from shapaudit.runtime import running
+from shapaudit.models.readers.catboost import reader
+from shapaudit.models.readers.catboost.combinations import CombinationPart
+from shapaudit.models.readers.catboost.splits import Combination, multipliers
+from shapaudit.runtime.threads import running
 
 QUIET = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
 

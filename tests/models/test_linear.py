@@ -15,7 +15,7 @@ from statsmodels.formula import options
 
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import ModelError
-from shapaudit.models import blackbox
+from shapaudit.models.games import blackbox
 from shapaudit.models.read import read_model
 
 X, y = policies()

@@ -19,10 +19,11 @@ from tree_cases import NUMBERS, portfolio, target
 
 from shapaudit import InputError
 from shapaudit.data.sample import as_sample
-from shapaudit.models import catboost as catboost_reader
-from shapaudit.models import lightgbm as lightgbm_reader
-from shapaudit.models import sklearn_trees, ubjson
-from shapaudit.models import xgboost as xgboost_reader
+from shapaudit.models.readers.catboost import reader as catboost_reader
+from shapaudit.models.readers.lightgbm import reader as lightgbm_reader
+from shapaudit.models.readers.sklearn import trees as sklearn_trees
+from shapaudit.models.readers.xgboost import reader as xgboost_reader
+from shapaudit.models.readers.xgboost import ubjson
 from shapaudit.trees.rules import SHAPLEY_PAIRS
 
 ROUNDS = int(os.environ.get("SHAPAUDIT_FUZZ_ROUNDS", 60))

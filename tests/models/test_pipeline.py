@@ -25,8 +25,9 @@ from xgboost import XGBRegressor
 
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import ModelError
-from shapaudit.models import blackbox, tracing
+from shapaudit.models.games import blackbox
 from shapaudit.models.read import read_model
+from shapaudit.models.readers.sklearn import tracing
 
 X, y = policies()
 GAPPY = X.assign(age=X["age"].mask(np.arange(len(X)) % 5 == 1))

@@ -11,7 +11,7 @@ from tree_cases import NUMBERS, assert_exact, beside, portfolio, read, target
 
 from shapaudit import InputError, ModelError
 from shapaudit.data.sample import as_sample
-from shapaudit.models import sklearn_trees
+from shapaudit.models.readers.sklearn import trees as sklearn_trees
 
 Forest, Extra = ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor
 Boost, BoostClasses = ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier

@@ -5,7 +5,7 @@ import pytest
 import xgboost as xgb
 from tree_cases import portfolio
 
-from shapaudit.models import ubjson
+from shapaudit.models.readers.xgboost import ubjson
 
 
 def assert_same(binary, text):

@@ -7,7 +7,7 @@ from sklearn.linear_model import PoissonRegressor
 import shapaudit as sa
 from shapaudit.data.sample import as_sample
 from shapaudit.pricing.proxy_split import split_prices
-from shapaudit.stats.families import FAMILIES
+from shapaudit.regression.families import FAMILIES
 
 
 def world(direct, own, n=8000, seed=0):

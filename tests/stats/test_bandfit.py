@@ -8,10 +8,10 @@ from scipy import sparse
 from shapaudit.data.columns import Bands
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import InputError
+from shapaudit.inference.intervals import infer
+from shapaudit.regression.families import FAMILIES
 from shapaudit.stats.bandfit import BandDesign, fit_bands
 from shapaudit.stats.bandwise import band_means
-from shapaudit.stats.families import FAMILIES
-from shapaudit.stats.inference import infer
 
 
 def random_bands(rng, n, count):

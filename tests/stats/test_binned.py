@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from shapaudit.data.sample import as_sample
-from shapaudit.stats.binned import Binned
-from shapaudit.stats.families import FAMILIES
-from shapaudit.stats.learner import DefaultLearner
+from shapaudit.learning.default import DefaultLearner
+from shapaudit.learning.features import Binned
+from shapaudit.regression.families import FAMILIES
 
 
 @pytest.mark.parametrize("sent", [False, True])

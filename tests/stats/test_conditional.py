@@ -4,10 +4,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
+from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import as_sample
-from shapaudit.stats.association import has_pattern
-from shapaudit.stats.conditional import Conditionals
-from shapaudit.stats.folds import assign_folds
+from shapaudit.learning.association import has_pattern
+from shapaudit.learning.conditional import Conditionals
 from shapaudit.stats.hats import Additive, as_hats
 
 
@@ -86,7 +86,7 @@ def test_associations_are_the_same_in_batches_of_columns(monkeypatch):
     rng, X = normals(500, "abcde")
     sample = as_sample(X.add(rng.normal(size=500), axis=0))
     whole = Conditionals(sample).association
-    monkeypatch.setattr("shapaudit.stats.association._BATCH_COLUMNS", 2)
+    monkeypatch.setattr("shapaudit.learning.association._BATCH_COLUMNS", 2)
     assert_allclose(Conditionals(sample).association, whole)
     assert whole[0, 4] > 0.1
 

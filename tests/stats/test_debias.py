@@ -7,14 +7,14 @@ from sklearn.linear_model import LinearRegression
 
 from shapaudit.data.players import as_players
 from shapaudit.data.sample import as_sample
+from shapaudit.explain.importance.basis import Basis
+from shapaudit.explain.importance.debias import Correction
+from shapaudit.inference.ranks import confirmed_orderings
+from shapaudit.learning.crossfit import Fold, cross_fit
 from shapaudit.models.read import read_model
-from shapaudit.stats.basis import Basis
-from shapaudit.stats.crossfit import Fold, cross_fit
-from shapaudit.stats.debias import Correction
+from shapaudit.regression.families import FAMILIES
 from shapaudit.stats.design import Design, indicators
-from shapaudit.stats.families import FAMILIES
 from shapaudit.stats.magnitudes import fold_over, score_interval
-from shapaudit.stats.ranks import confirmed_orderings
 from shapaudit.trees.rules import LAST
 
 

@@ -5,7 +5,7 @@ from sklearn.metrics import log_loss, mean_tweedie_deviance
 
 from shapaudit import InputError
 from shapaudit.data.sample import as_sample
-from shapaudit.stats.families import FAMILIES, choose_family
+from shapaudit.regression.families import FAMILIES, choose_family
 
 
 def draw(name, rng, mean):

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from statsmodels.stats.multitest import multipletests
 
 from shapaudit import InputError
-from shapaudit.stats.inference import adjust, critical_value, infer_mean
+from shapaudit.inference.intervals import adjust, critical_value, infer_mean
 
 
 def test_a_weighted_clustered_mean_equals_statsmodels():

@@ -9,9 +9,9 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from shapaudit import InputError, ModelError
 from shapaudit.data.sample import as_sample
-from shapaudit.runtime import running
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import FAMILIES
+from shapaudit.learning.crossfit import cross_fit
+from shapaudit.regression.families import FAMILIES
+from shapaudit.runtime.threads import running
 
 OUTCOMES = {
     "gaussian": lambda rng, eta: 1e9 + eta + rng.normal(size=len(eta)),

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from shapaudit.data.players import Players
 from shapaudit.errors import ModelError
 from shapaudit.models.trees import TreePart
-from shapaudit.runtime import running
+from shapaudit.runtime.threads import running
 from shapaudit.trees import rules
 from shapaudit.trees.ensemble import Ensemble
 from shapaudit.trees.search import count_below

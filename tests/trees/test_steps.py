@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from shapaudit.data.sample import as_sample
 from shapaudit.models.read import read_model
-from shapaudit.runtime import running
+from shapaudit.runtime.threads import running
 
 
 def boosted():

@@ -12,12 +12,12 @@ from shapaudit.causal.graph import as_graph
 from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
 from shapaudit.data.sample import PerRow
+from shapaudit.inference.intervals import critical_value
+from shapaudit.learning.crossfit import cross_fit
 from shapaudit.pricing.prices import known_dispersion
-from shapaudit.runtime import running, stage
+from shapaudit.regression.families import choose_family
+from shapaudit.runtime.threads import running, stage
 from shapaudit.stats.bandfit import check_band_count
-from shapaudit.stats.crossfit import cross_fit
-from shapaudit.stats.families import choose_family
-from shapaudit.stats.inference import critical_value
 
 
 def audit(

@@ -7,7 +7,7 @@ from shapaudit.auditing.audit import audit
 from shapaudit.auditing.result import Audit
 from shapaudit.causal.marginal import marginal_effects
 from shapaudit.errors import InputError
-from shapaudit.runtime import running, stage
+from shapaudit.runtime.threads import running, stage
 
 _ROWS = 10_000
 

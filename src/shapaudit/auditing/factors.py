@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import special
 
 from shapaudit.auditing.verdicts import Verdicts
-from shapaudit.explain.ale_curve import ALE
-from shapaudit.explain.effects import FeatureEffect
-from shapaudit.explain.importance_result import Importance
-from shapaudit.explain.interactions import Interactions
+from shapaudit.explain.effects.ale_curve import ALE
+from shapaudit.explain.effects.feature_effect import FeatureEffect
+from shapaudit.explain.importance.result import Importance
+from shapaudit.explain.interactions.interactions import Interactions
+from shapaudit.inference.intervals import adjust, critical_value
 from shapaudit.pricing.factor_table import Relativities
-from shapaudit.stats.inference import adjust, critical_value
 
 _NOTABLE = 0.3
 """A gap between two methods is worth a sentence from this share of the feature's effect."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapaudit.stats.families import Family
-from shapaudit.stats.own_part import OwnPart
+from shapaudit.explain.permutation.own_part import OwnPart
+from shapaudit.regression.families import Family
 
 DISTINCT = 0.5
 """With less of its variation its own, a feature may be hard to tell from its relatives."""

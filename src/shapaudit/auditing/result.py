@@ -13,11 +13,11 @@ from shapaudit.auditing.verdicts import Verdicts
 from shapaudit.causal.checks import CausalChecks
 from shapaudit.causal.curves import Curves
 from shapaudit.data.roles import Roles
-from shapaudit.explain.importance_result import Importance
-from shapaudit.explain.importance_size import SampleSizeCheck
-from shapaudit.explain.interactions import Interactions
-from shapaudit.explain.shap_result import ShapValues
-from shapaudit.explain.versions import VersionComparison
+from shapaudit.explain.importance.result import Importance
+from shapaudit.explain.importance.sample_size import SampleSizeCheck
+from shapaudit.explain.importance.versions import VersionComparison
+from shapaudit.explain.interactions.interactions import Interactions
+from shapaudit.explain.shap.result import ShapValues
 from shapaudit.pricing.changes import PriceChanges
 from shapaudit.pricing.factor_table import Relativities
 from shapaudit.pricing.performance import Performance

@@ -17,18 +17,20 @@ from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
 from shapaudit.data.columns import Bands, is_categorical
 from shapaudit.errors import InputError
-from shapaudit.explain.ale_curve import accumulate_over
-from shapaudit.explain.ale_residual import residualized
-from shapaudit.explain.effects import combine
-from shapaudit.explain.importance_model import model_importance_of
-from shapaudit.explain.importance_population import population_importance_of
-from shapaudit.explain.importance_size import sample_size_of
-from shapaudit.explain.interactions import assess
+from shapaudit.explain.effects.ale_curve import accumulate_over
+from shapaudit.explain.effects.ale_residual import residualized
+from shapaudit.explain.effects.feature_effect import combine
+from shapaudit.explain.effects.outcome_curve import OutcomeCurve, outcome_curves
+from shapaudit.explain.importance.model import model_importance_of
+from shapaudit.explain.importance.population import population_importance_of
+from shapaudit.explain.importance.sample_size import sample_size_of
+from shapaudit.explain.importance.versions import compare_scored
+from shapaudit.explain.interactions.interactions import assess
 from shapaudit.explain.model_scale import refit_on
-from shapaudit.explain.outcome_curve import OutcomeCurve, outcome_curves
-from shapaudit.explain.shap import shap_of
-from shapaudit.explain.shap_result import ShapValues
-from shapaudit.explain.versions import compare_scored
+from shapaudit.explain.shap.result import ShapValues
+from shapaudit.explain.shap.values import shap_of
+from shapaudit.learning.conditional import Conditionals
+from shapaudit.learning.crossfit import CrossFit
 from shapaudit.models.model import Scored
 from shapaudit.models.parts import Attribution
 from shapaudit.pricing.changes import price_changes_of
@@ -37,9 +39,7 @@ from shapaudit.pricing.performance import Performance, performance_of
 from shapaudit.pricing.prices import prices
 from shapaudit.pricing.proxies import proxy_evidence_of
 from shapaudit.pricing.relativities import relativities_of
-from shapaudit.runtime import stage
-from shapaudit.stats.conditional import Conditionals
-from shapaudit.stats.crossfit import CrossFit
+from shapaudit.runtime.threads import stage
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from shapaudit.data.files import load_table
 from shapaudit.data.roles import Roles, assign_roles
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError, ModelError
+from shapaudit.io.files import load_table
 from shapaudit.models.matching import widen
 from shapaudit.models.model import Model, Scored
 from shapaudit.models.read import read_own_inputs

@@ -11,18 +11,18 @@ from scipy.sparse.csgraph import connected_components
 from shapaudit.arrays import Bools, Floats
 from shapaudit.auditing.reasons import DISTINCT, Case, Relative, Scale, decide
 from shapaudit.errors import InputError
-from shapaudit.explain.permutation import permute
-from shapaudit.explain.permutation_result import PermutationImportance
-from shapaudit.explain.redundancy import Redundancy, redundancy_of
+from shapaudit.explain.permutation.own_part import OwnPart, own_part
+from shapaudit.explain.permutation.permutation import permute
+from shapaudit.explain.permutation.redundancy import Redundancy, redundancy_of
+from shapaudit.explain.permutation.result import PermutationImportance
+from shapaudit.explain.permutation.shuffles import affordable_repeats
+from shapaudit.inference.intervals import adjust, critical_value
+from shapaudit.learning.conditional import Conditionals
+from shapaudit.learning.crossfit import CrossFit
 from shapaudit.models.model import Scored
 from shapaudit.plots.verdicts import plot_own_parts
 from shapaudit.result import About, Result
-from shapaudit.runtime import parallel_map
-from shapaudit.stats.conditional import Conditionals
-from shapaudit.stats.crossfit import CrossFit
-from shapaudit.stats.inference import adjust, critical_value
-from shapaudit.stats.own_part import OwnPart, own_part
-from shapaudit.stats.shuffles import affordable_repeats
+from shapaudit.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,15 +17,15 @@ from shapaudit.causal.graph import CausalGraph, Graph, as_graph
 from shapaudit.causal.question import Learners, pose, varying
 from shapaudit.causal.response import DoseResponse, estimate_curve
 from shapaudit.data.columns import label
+from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
+from shapaudit.inference.intervals import critical_value
 from shapaudit.models.links import Link
 from shapaudit.plots.causal import plot_checks
+from shapaudit.regression.families import Family
 from shapaudit.result import About, Result
-from shapaudit.runtime import tracked
-from shapaudit.stats.families import Family
-from shapaudit.stats.folds import assign_folds
-from shapaudit.stats.inference import critical_value
+from shapaudit.runtime.threads import tracked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

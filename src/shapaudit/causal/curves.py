@@ -9,10 +9,10 @@ import pandas as pd
 from shapaudit.arrays import Floats
 from shapaudit.data.frames import require_columns
 from shapaudit.errors import InputError
+from shapaudit.inference.intervals import Inference
 from shapaudit.plots.causal import draw_curve, plot_curve
+from shapaudit.regression.families import FAMILIES, Family
 from shapaudit.result import About, Result
-from shapaudit.stats.families import FAMILIES, Family
-from shapaudit.stats.inference import Inference
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

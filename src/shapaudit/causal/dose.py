@@ -10,7 +10,7 @@ from shapaudit.arrays import Floats, Ints
 from shapaudit.data.columns import is_categorical, level_codes, numbers, quantiles
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.stats.families import Family
+from shapaudit.regression.families import Family
 
 OTHER = "(other)"
 

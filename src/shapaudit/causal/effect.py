@@ -10,9 +10,9 @@ from shapaudit.causal.question import Learners, Question, coded, pose, splits
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
-from shapaudit.runtime import running
-from shapaudit.stats.families import choose_family
-from shapaudit.stats.inference import critical_value
+from shapaudit.inference.intervals import critical_value
+from shapaudit.regression.families import choose_family
+from shapaudit.runtime.threads import running
 
 
 def causal_effect(

@@ -18,10 +18,10 @@ from shapaudit.causal.sensitivity import Sensitivity, robustness, robustness_sen
 from shapaudit.data.columns import bands
 from shapaudit.data.frames import require_columns
 from shapaudit.errors import InputError
+from shapaudit.inference.intervals import Inference, critical_value
 from shapaudit.plots.causal import plot_effect
 from shapaudit.result import About, Result
-from shapaudit.runtime import running
-from shapaudit.stats.inference import Inference, critical_value
+from shapaudit.runtime.threads import running
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,8 +12,8 @@ from shapaudit.causal.partial import GAUSSIAN, fit_partial, no_overlap, share_le
 from shapaudit.causal.question import Question, coded
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.stats.families import FAMILIES, Family
-from shapaudit.stats.inference import Inference, infer, infer_mean
+from shapaudit.inference.intervals import Inference, infer, infer_mean
+from shapaudit.regression.families import FAMILIES, Family
 
 BINOMIAL = FAMILIES["binomial"]
 

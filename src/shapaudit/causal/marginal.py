@@ -13,9 +13,9 @@ from shapaudit.data.columns import is_categorical
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import InputError
-from shapaudit.runtime import parallel_map, running
-from shapaudit.stats.families import choose_family
-from shapaudit.stats.inference import infer
+from shapaudit.inference.intervals import infer
+from shapaudit.regression.families import choose_family
+from shapaudit.runtime.threads import parallel_map, running
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,14 +13,14 @@ from sklearn.utils.validation import has_fit_parameter
 from shapaudit.arrays import Array, Bools, Floats, Ints
 from shapaudit.causal.smooth import fit_smooth
 from shapaudit.causal.terms import Terms
-from shapaudit.cluster import cluster_stream
 from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.stats.binned import Binned
-from shapaudit.stats.families import Family
-from shapaudit.stats.learner import DefaultLearner
-from shapaudit.stats.user_learner import seeded, weight_option
+from shapaudit.learning.default import DefaultLearner
+from shapaudit.learning.features import Binned
+from shapaudit.learning.users import seeded, weight_option
+from shapaudit.regression.families import Family
+from shapaudit.runtime.cluster import cluster_stream
 
 T = TypeVar("T")
 

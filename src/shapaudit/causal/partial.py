@@ -16,8 +16,8 @@ from shapaudit.causal.nuisance import Nuisance, retarget
 from shapaudit.causal.question import Question
 from shapaudit.causal.terms import Terms
 from shapaudit.errors import InputError
-from shapaudit.stats.families import FAMILIES
-from shapaudit.stats.inference import Inference, infer
+from shapaudit.inference.intervals import Inference, infer
+from shapaudit.regression.families import FAMILIES
 
 GAUSSIAN = FAMILIES["gaussian"]
 

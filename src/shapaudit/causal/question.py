@@ -13,12 +13,12 @@ from shapaudit.causal.graph import Graph, as_graph
 from shapaudit.causal.nuisance import Nuisance
 from shapaudit.causal.terms import Terms
 from shapaudit.data.columns import is_categorical, label, level_codes, numbers
+from shapaudit.data.folds import assign_folds
 from shapaudit.data.frames import require_columns
 from shapaudit.data.sample import Sample, per_row, two_labels
 from shapaudit.errors import InputError
-from shapaudit.stats.binned import Binned
-from shapaudit.stats.families import Family
-from shapaudit.stats.folds import assign_folds
+from shapaudit.learning.features import Binned
+from shapaudit.regression.families import Family
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,9 +23,9 @@ from shapaudit.causal.question import Learners, Question, pose, splits
 from shapaudit.causal.sensitivity import robustness, robustness_sentence
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
-from shapaudit.runtime import running
-from shapaudit.stats.families import choose_family
-from shapaudit.stats.inference import Inference, critical_value
+from shapaudit.inference.intervals import Inference, critical_value
+from shapaudit.regression.families import choose_family
+from shapaudit.runtime.threads import running
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.causal.estimators import Estimate
+from shapaudit.inference.intervals import Inference
 from shapaudit.plots.causal import plot_sensitivity
 from shapaudit.result import About, Result
-from shapaudit.stats.inference import Inference
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

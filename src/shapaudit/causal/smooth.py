@@ -10,8 +10,8 @@ from scipy import linalg
 from shapaudit.arrays import Floats, Ints
 from shapaudit.causal.terms import Terms
 from shapaudit.data.sample import Sample
-from shapaudit.runtime import spans
-from shapaudit.stats.families import Family
+from shapaudit.regression.families import Family
+from shapaudit.runtime.threads import spans
 
 _BLOCK = 2_048
 _SHRINKAGE_ROUNDS = 5

@@ -12,7 +12,7 @@ from scipy import special
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.columns import is_categorical, level_codes, numbers
-from shapaudit.stats.binned import Binned
+from shapaudit.learning.features import Binned
 
 _WAVES = 8
 _COMMON_LEVELS = 30

@@ -1,1 +1,1 @@
-"""The input boundary: frames, files and column roles."""
+"""The input boundary: frames, samples, batches, column roles and bins."""

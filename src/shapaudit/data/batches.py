@@ -15,14 +15,14 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from shapaudit.cluster import cluster_stream
 from shapaudit.data.columns import map_columns
 from shapaudit.data.frames import Table
-from shapaudit.data.parquet import ParquetTable
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.data.tally import Tally, tally
 from shapaudit.errors import InputError
-from shapaudit.runtime import tracked
+from shapaudit.io.parquet import ParquetTable
+from shapaudit.runtime.cluster import cluster_stream
+from shapaudit.runtime.threads import tracked
 
 T = TypeVar("T")
 R = TypeVar("R")

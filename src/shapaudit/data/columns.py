@@ -12,7 +12,7 @@ from pandas.api import types
 from shapaudit.arrays import Floats, Ints
 from shapaudit.errors import InputError
 from shapaudit.limits import check_limit
-from shapaudit.runtime import parallel_columns
+from shapaudit.runtime.threads import parallel_columns
 
 T = TypeVar("T")
 

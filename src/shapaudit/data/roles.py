@@ -10,11 +10,11 @@ import pandas as pd
 from shapaudit.arrays import Bools
 from shapaudit.data import screening
 from shapaudit.data.columns import label, level_codes, numbers
-from shapaudit.data.files import Loaded, load_table
 from shapaudit.data.frames import Table, as_names, find_column, has_names, restorer
 from shapaudit.data.leaks import find_leaks
 from shapaudit.data.sample import PerRow, Sample, as_sample, per_row
 from shapaudit.errors import InputError
+from shapaudit.io.files import Loaded, load_table
 
 _HELD_OUT = {
     **dict.fromkeys(("1", "true", "yes", "y", "test", "holdout", "heldout"), True),

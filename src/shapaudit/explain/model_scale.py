@@ -1,9 +1,9 @@
 """Fitting the outcome on a model's own link scale, so that the two can be compared."""
 
 from shapaudit.data.sample import Sample
+from shapaudit.learning.crossfit import CrossFit, cross_fit
 from shapaudit.models.links import Link
-from shapaudit.stats.crossfit import CrossFit, cross_fit
-from shapaudit.stats.families import FAMILIES, Family
+from shapaudit.regression.families import FAMILIES, Family
 
 _FAMILY_OF_LINK = {"identity": "gaussian", "log": "poisson", "logit": "binomial"}
 

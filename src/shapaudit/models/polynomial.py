@@ -17,9 +17,9 @@ from scipy import sparse
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.players import Players
 from shapaudit.errors import ModelError
-from shapaudit.models.coalitions import all_coalitions, multipliers, places
+from shapaudit.models.games.coalitions import all_coalitions, multipliers, places
 from shapaudit.models.parts import Attribution, Part
-from shapaudit.runtime import spans
+from shapaudit.runtime.threads import spans
 from shapaudit.trees.rules import Rule
 
 Product = tuple[int, ...]

@@ -11,12 +11,12 @@ from shapaudit.models.selfcheck import check_against_library
 # A reader is imported only when the model is its library's. Its `read(model, sample)` returns a
 # Model over the sample's columns, or None for a model that it cannot take apart.
 _READERS = {
-    "lightgbm": ("lightgbm",),
-    "xgboost": ("xgboost",),
-    "catboost": ("catboost",),
-    "sklearn": ("pipeline", "sklearn_trees", "sklearn_linear"),
-    "statsmodels": ("statsmodels",),
-    "glum": ("glum",),
+    "lightgbm": ("lightgbm.reader",),
+    "xgboost": ("xgboost.reader",),
+    "catboost": ("catboost.reader",),
+    "sklearn": ("sklearn.pipeline", "sklearn.trees", "sklearn.linear"),
+    "statsmodels": ("glm.statsmodels",),
+    "glum": ("glm.glum",),
 }
 
 
@@ -25,7 +25,7 @@ def take_apart(model: Any, sample: Sample) -> Model | None:
     libraries = dict.fromkeys(kind.__module__.partition(".")[0] for kind in type(model).__mro__)
     for library in libraries:
         for reader in _READERS.get(library, ()):
-            if found := import_module(f"shapaudit.models.{reader}").read(model, sample):
+            if found := import_module(f"shapaudit.models.readers.{reader}").read(model, sample):
                 return found
     return None
 
@@ -37,7 +37,7 @@ def read_own_inputs(model: Any, sample: Sample) -> Model:
         return model
     found = take_apart(model, sample)
     if found is None:
-        found = import_module("shapaudit.models.blackbox").read(model, sample)
+        found = import_module("shapaudit.models.games.blackbox").read(model, sample)
     check_against_library(found, sample.table)
     return found
 

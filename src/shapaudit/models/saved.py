@@ -125,7 +125,7 @@ def _trial(kind: str, file: str) -> None:
     """Load a model and use it as its reader will. Exit with the cause on failure."""
     try:
         if kind.startswith("CatBoost"):
-            from shapaudit.models.catboost_levels import export
+            from shapaudit.models.readers.catboost.levels import export
 
             model = _NATIVE[kind](Path(file))
             export(model)
@@ -183,7 +183,7 @@ def _catboost(file: Path) -> Any:
 def _catboost_json(file: Path) -> Any:
     import catboost
 
-    from shapaudit.models.catboost import is_faithful
+    from shapaudit.models.readers.catboost.reader import is_faithful
 
     if not is_faithful(json.loads(file.read_bytes())):
         raise ModelError(

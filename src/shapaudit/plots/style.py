@@ -26,6 +26,12 @@ def axes(ax: "Axes | None" = None, *, width: float = 6.4, height: float = 3.6) -
     return ax
 
 
+def footnote(ax: "Axes", text: str) -> None:
+    """Write a small note under the label of the horizontal axis."""
+    corner = ("axes fraction", ax.xaxis.label)
+    ax.annotate(plain(text), (1, 0), (0, -4), corner, "offset points", ha="right", va="top", size=8)
+
+
 def bar_height(bars: int) -> float:
     """Return the height in inches of a chart with one line per feature."""
     return 1.1 + 0.28 * bars

@@ -18,9 +18,9 @@ from shapaudit.pricing.estimates import difference, interval, mean_of, ratio
 from shapaudit.pricing.moves import Moves
 from shapaudit.pricing.prices import outcome_family, prices, score, trained_family
 from shapaudit.pricing.tables import rows_of, stacked
+from shapaudit.regression.families import Family, choose_family
 from shapaudit.result import About, Result
-from shapaudit.runtime import running
-from shapaudit.stats.families import Family, choose_family
+from shapaudit.runtime.threads import running
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

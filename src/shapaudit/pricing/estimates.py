@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.stats.inference import infer
+from shapaudit.inference.intervals import infer
 
 Estimate = tuple[float, Floats]
 """A number, and per-row scores whose sum is its error to first order."""

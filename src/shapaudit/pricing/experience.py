@@ -10,9 +10,9 @@ from scipy import special
 from shapaudit.arrays import Floats
 from shapaudit.data.columns import Bands
 from shapaudit.data.sample import Sample
+from shapaudit.inference.intervals import critical_value
+from shapaudit.regression.families import Family
 from shapaudit.stats.bandwise import band_products
-from shapaudit.stats.families import Family
-from shapaudit.stats.inference import critical_value
 
 
 @dataclass(frozen=True, eq=False)

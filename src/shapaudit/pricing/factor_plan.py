@@ -10,7 +10,8 @@ from shapaudit.arrays import Floats
 from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Batches
 from shapaudit.errors import InputError
-from shapaudit.explain.outcome_curve import OutcomeCurve
+from shapaudit.explain.effects.outcome_curve import OutcomeCurve
+from shapaudit.inference.intervals import Inference, critical_value
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, Link
 from shapaudit.models.model import Model
 from shapaudit.pricing.factor_sums import BandSums, Batch, Tariff, distance, information
@@ -18,10 +19,9 @@ from shapaudit.pricing.factor_table import Relativities, Source
 from shapaudit.pricing.prices import known_dispersion, may_be_count
 from shapaudit.pricing.scales import rescale, to_link, to_mean
 from shapaudit.pricing.tables import stacked
+from shapaudit.regression.families import Family
 from shapaudit.stats.bandfit import check_band_count, inverse_with_prior, overlap
 from shapaudit.stats.bandwise import centre
-from shapaudit.stats.families import Family
-from shapaudit.stats.inference import Inference, critical_value
 
 _SCALES = {"ratio": LOG, "odds ratio": LOGIT, "difference": IDENTITY}
 

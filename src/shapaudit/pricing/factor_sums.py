@@ -10,13 +10,13 @@ from scipy import sparse
 from shapaudit.arrays import Floats
 from shapaudit.data.columns import Bands
 from shapaudit.data.sample import Sample
+from shapaudit.inference.intervals import Inference
 from shapaudit.models.links import LOG, Link
 from shapaudit.models.model import Scored
 from shapaudit.pricing.scales import slope_of, to_link, to_mean
+from shapaudit.regression.families import Family
 from shapaudit.stats.bandfit import BandDesign
 from shapaudit.stats.bandwise import band_products
-from shapaudit.stats.families import Family
-from shapaudit.stats.inference import Inference
 
 TOLERANCES = (0.01, 0.05, 0.1, 0.2)
 

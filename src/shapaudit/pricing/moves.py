@@ -12,16 +12,16 @@ from scipy import special
 
 from shapaudit.arrays import Array, Floats
 from shapaudit.data.columns import Bands
+from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import Sample
+from shapaudit.inference.intervals import adjust, critical_value
+from shapaudit.learning.default import DefaultLearner
+from shapaudit.learning.users import UserLearner
 from shapaudit.pricing.experience import Experience
 from shapaudit.pricing.prices import known_dispersion, may_be_count, prices
-from shapaudit.runtime import parallel_map
+from shapaudit.regression.families import Family
+from shapaudit.runtime.threads import parallel_map
 from shapaudit.stats.bandwise import band_means
-from shapaudit.stats.families import Family
-from shapaudit.stats.folds import assign_folds
-from shapaudit.stats.inference import adjust, critical_value
-from shapaudit.stats.learner import DefaultLearner
-from shapaudit.stats.user_learner import UserLearner
 
 _STEPS = np.array([0.02, 0.05, 0.1, 0.2, 0.5])
 _ROUNDING = 1e-9

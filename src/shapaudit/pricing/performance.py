@@ -13,16 +13,16 @@ from shapaudit.data.columns import Bands
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError, ModelError
+from shapaudit.learning.default import best_constant
 from shapaudit.plots import pricing as plots
 from shapaudit.pricing.estimates import Estimate, difference, interval, mean_of, ratio
 from shapaudit.pricing.experience import Experience
 from shapaudit.pricing.prices import impossible, outcome_family, prices, score
 from shapaudit.pricing.ranking import Ranking, area_under_curve
 from shapaudit.pricing.tables import rows_of, stacked
+from shapaudit.regression.families import Family
 from shapaudit.result import About, Result
-from shapaudit.runtime import running
-from shapaudit.stats.families import Family
-from shapaudit.stats.learner import best_constant
+from shapaudit.runtime.threads import running
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,11 +7,11 @@ import numpy as np
 from shapaudit.arrays import Bools, Floats
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
+from shapaudit.learning.users import family_for_link
 from shapaudit.models.links import LOG, LOGIT
 from shapaudit.models.model import Model, Scored
 from shapaudit.models.read import read_model
-from shapaudit.stats.families import FAMILIES, Family, choose_family
-from shapaudit.stats.user_learner import family_for_link
+from shapaudit.regression.families import FAMILIES, Family, choose_family
 
 _LARGEST_COUNT = 5.0
 

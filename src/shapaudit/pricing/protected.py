@@ -13,11 +13,11 @@ from shapaudit.data.batches import Whole, tallies
 from shapaudit.data.columns import Bands, is_categorical
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
+from shapaudit.learning.crossfit import CrossFit, cross_fit
 from shapaudit.pricing.estimates import Estimate, difference, interval, ratio
 from shapaudit.pricing.proxy_split import group_mean, split_prices
 from shapaudit.pricing.ranking import Ranking, area_under_curve
-from shapaudit.stats.crossfit import CrossFit, cross_fit
-from shapaudit.stats.families import FAMILIES
+from shapaudit.regression.families import FAMILIES
 
 PARTS = ("own risk", "through proxies", "model error")
 

@@ -12,14 +12,14 @@ from shapaudit.data.banding import Choices
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError, ModelError
+from shapaudit.learning.crossfit import CrossFit, cross_fit
 from shapaudit.models.model import Scored
 from shapaudit.plots.pricing import plot_gaps
 from shapaudit.pricing.prices import outcome_family, prices, score
 from shapaudit.pricing.protected import PARTS, Attribute
 from shapaudit.pricing.tables import rows_of, stacked
 from shapaudit.result import About, Result
-from shapaudit.runtime import running
-from shapaudit.stats.crossfit import CrossFit, cross_fit
+from shapaudit.runtime.threads import running
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -18,7 +18,7 @@ from shapaudit.arrays import Bools, Floats
 from shapaudit.data.sample import Sample
 from shapaudit.pricing.estimates import Estimate, mean_of, ratio
 from shapaudit.pricing.scales import slope_of
-from shapaudit.stats.families import Family
+from shapaudit.regression.families import Family
 
 _MOST_STEPS = 50
 

@@ -12,14 +12,14 @@ from shapaudit.data.batches import Whole, as_batches, is_streamed
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
-from shapaudit.explain.outcome_curve import OutcomeCurve, fit_curves
+from shapaudit.explain.effects.outcome_curve import OutcomeCurve, fit_curves
 from shapaudit.models.read import read_model
 from shapaudit.pricing.factor_plan import Plan
 from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.factor_table import Relativities
 from shapaudit.pricing.prices import outcome_family, trained_family
-from shapaudit.runtime import running
-from shapaudit.stats.families import Family
+from shapaudit.regression.families import Family
+from shapaudit.runtime.threads import running
 
 
 def relativities(

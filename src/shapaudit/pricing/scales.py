@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 
 from shapaudit.arrays import Floats
+from shapaudit.inference.intervals import Inference
 from shapaudit.models.links import LOG, LOGIT, Link
-from shapaudit.stats.inference import Inference
 
 
 def to_mean(link: Link, score: Floats) -> Floats:

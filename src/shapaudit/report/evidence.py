@@ -3,7 +3,7 @@
 from functools import partial
 
 from shapaudit.auditing.result import Audit
-from shapaudit.explain.importance_result import Importance
+from shapaudit.explain.importance.result import Importance
 from shapaudit.plots.style import bar_height
 from shapaudit.report.blocks import (
     Block,

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from shapaudit.auditing.result import Audit
 from shapaudit.report import appendices, evidence, factors, opening
 from shapaudit.report.blocks import Figure, Figures, Section
-from shapaudit.runtime import tracked
+from shapaudit.runtime.threads import tracked
 
 _OPTION = re.compile(r"`([a-z_]+)`")  # As messages name one.
 _SECTIONS = (

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from shapaudit.auditing.result import Audit
-from shapaudit.data.output import atomic, check_destination
+from shapaudit.io.output import atomic, check_destination
 
 # Each module's `render(audit)` returns the whole file.
 _FORMATS = {".html": "page", ".xlsx": "workbook", ".json": "record"}

@@ -18,12 +18,12 @@ from shapaudit.arrays import Array, Floats, Ints
 from shapaudit.data.banding import Cut
 from shapaudit.data.columns import Bands
 from shapaudit.data.sample import Sample
+from shapaudit.inference.intervals import Inference, cluster_adder, widening
 from shapaudit.limits import check_limit
-from shapaudit.runtime import parallel_stream, spans
+from shapaudit.regression.families import Family
+from shapaudit.runtime.jit import kernel
+from shapaudit.runtime.threads import parallel_stream, spans
 from shapaudit.stats.bandwise import centre
-from shapaudit.stats.families import Family
-from shapaudit.stats.inference import Inference, cluster_adder, widening
-from shapaudit.trees.lanes import kernel
 
 _BLOCK_ROWS = 65_536
 _SETTLED = 0.01  # In standard errors.

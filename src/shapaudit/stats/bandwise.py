@@ -4,7 +4,7 @@ from scipy import sparse
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.columns import Bands
-from shapaudit.stats.inference import Inference
+from shapaudit.inference.intervals import Inference
 
 
 def band_products(

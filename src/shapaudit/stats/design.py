@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.runtime import spans
-from shapaudit.stats.inference import cluster_adder
+from shapaudit.inference.intervals import cluster_adder
+from shapaudit.runtime.threads import spans
 
 _BLOCK_CELLS = 200_000
 

@@ -10,9 +10,9 @@ from scipy import linalg, sparse
 
 from shapaudit.arrays import Array, Floats, Ints, frozen
 from shapaudit.data.columns import is_categorical, level_codes, numbers, quantiles
-from shapaudit.runtime import spans
-from shapaudit.stats.inference import cluster_totals
-from shapaudit.trees.lanes import kernel
+from shapaudit.inference.intervals import cluster_totals
+from shapaudit.runtime.jit import kernel
+from shapaudit.runtime.threads import spans
 from shapaudit.trees.search import count_below
 
 MOST_LEVELS = 1000

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from shapaudit.arrays import Floats
-from shapaudit.stats.inference import critical_value
+from shapaudit.inference.intervals import critical_value
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.stats.folds import assign_folds
-from shapaudit.trees.lanes import kernel
+from shapaudit.data.folds import assign_folds
+from shapaudit.runtime.jit import kernel
 
 _JACKKNIFE_PARTS = 100
 

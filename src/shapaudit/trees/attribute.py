@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.runtime import parallel_map, parallel_stream, spans, thread_count
+from shapaudit.runtime.threads import parallel_map, parallel_stream, spans, thread_count
 from shapaudit.trees.background import Piece, TreeBackground
-from shapaudit.trees.lanes import LANES, aligned, padded
 from shapaudit.trees.overlong import add_overlong_leaves
 from shapaudit.trees.passes import Layout, explain_long, explain_short, tabulate
 from shapaudit.trees.plan import Plan
 from shapaudit.trees.rules import Rule, pair_position
+from shapaudit.trees.simd import LANES, aligned, padded
 from shapaudit.trees.solve import weights_of
 
 _VECTOR_PLAYERS = 3 * LANES  # Past this, tables keep only the players that their group touches.

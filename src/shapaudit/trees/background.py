@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.runtime import parallel_map, spans
+from shapaudit.runtime.threads import parallel_map, spans
 from shapaudit.trees.forest import Forest
 from shapaudit.trees.passes import Tally, count_long, count_short
 from shapaudit.trees.plan import KEY_BITS, Cut, Plan, make_plan

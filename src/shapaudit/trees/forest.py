@@ -13,10 +13,11 @@ import pandas as pd
 from shapaudit.arrays import Array, Floats, Ints, frozen, narrow
 from shapaudit.errors import ModelError
 from shapaudit.limits import check_limit
-from shapaudit.runtime import parallel_columns
+from shapaudit.runtime.jit import helper, kernel
+from shapaudit.runtime.threads import parallel_columns
 from shapaudit.trees.ensemble import Ensemble
-from shapaudit.trees.lanes import helper, kernel, wide
 from shapaudit.trees.search import code_by_rank
+from shapaudit.trees.simd import wide
 
 # The fields of a row of `Forest.nodes`. A numeric test passes codes from LOW to HIGH. A set test
 # has its first word in LOW and minus its number of words in HIGH.

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
-from shapaudit.runtime import spans
+from shapaudit.runtime.jit import kernel
+from shapaudit.runtime.threads import spans
 from shapaudit.trees.background import TreeBackground
 from shapaudit.trees.forest import COLUMN, RIGHT, Forest, mark
-from shapaudit.trees.lanes import kernel, wide
 from shapaudit.trees.plan import KEY_BITS
 from shapaudit.trees.rules import Rule, pair_position
+from shapaudit.trees.simd import wide
 
 _BLOCK_CELLS = 1 << 21
 

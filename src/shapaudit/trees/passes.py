@@ -9,18 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.trees.lanes import (
+from shapaudit.runtime.jit import helper, kernel
+from shapaudit.trees.plan import GROUP, LEVELS, TARGET, Plan, run_step
+from shapaudit.trees.simd import (
     LANES,
     add,
     borrowed,
-    helper,
-    kernel,
     load,
     store,
     transposed,
     wide,
 )
-from shapaudit.trees.plan import GROUP, LEVELS, TARGET, Plan, run_step
 from shapaudit.trees.solve import Weights, solve_group
 
 _BLOCK = 2048

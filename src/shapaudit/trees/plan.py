@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shapaudit.arrays import Array, Floats, Ints
+from shapaudit.runtime.jit import helper, kernel
 from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, mark
-from shapaudit.trees.lanes import helper, kernel, wide
+from shapaudit.trees.simd import wide
 
 KEY_BITS = 63
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
-from shapaudit.runtime import parallel_map, spans, thread_count
+from shapaudit.runtime.jit import helper, kernel
+from shapaudit.runtime.threads import parallel_map, spans, thread_count
 from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, mark
-from shapaudit.trees.lanes import aligned, borrowed, helper, kernel, lowest_bit, wide
+from shapaudit.trees.simd import aligned, borrowed, lowest_bit, wide
 from shapaudit.trees.walk import Walks, add_walks, make_walks, with_moved
 
 _MASK_LEAVES = 256

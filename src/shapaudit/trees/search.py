@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapaudit.arrays import Array, Floats, Ints, frozen
-from shapaudit.trees.lanes import kernel
+from shapaudit.runtime.jit import kernel
 
 _BLOCK = 512
 _COMPARED = 32

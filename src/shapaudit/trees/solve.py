@@ -15,11 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.trees.lanes import (
+from shapaudit.runtime.jit import helper
+from shapaudit.trees.plan import KEY_BITS, Plan
+from shapaudit.trees.rules import Rule
+from shapaudit.trees.simd import (
     LANES,
     add,
     bit_count,
-    helper,
     load,
     lowest_bit,
     only,
@@ -29,8 +31,6 @@ from shapaudit.trees.lanes import (
     total,
     wide,
 )
-from shapaudit.trees.plan import KEY_BITS, Plan
-from shapaudit.trees.rules import Rule
 
 _TRANSFORM_PLAYERS = 2 * LANES  # Gauss quadrature on eight points is exact up to this many.
 

@@ -10,9 +10,10 @@ from itertools import product
 import numpy as np
 
 from shapaudit.arrays import Array, Bools, Floats, Ints, narrow
-from shapaudit.runtime import parallel_map, spans, thread_count
+from shapaudit.runtime.jit import helper, kernel
+from shapaudit.runtime.threads import parallel_map, spans, thread_count
 from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, goes_left
-from shapaudit.trees.lanes import borrowed, helper, kernel, wide
+from shapaudit.trees.simd import borrowed, wide
 
 _STEP_ROWS = 4096  # About this many rows take a step together.
 _TASK_ROWS = 1 << 16  # Rows of a task are numbered in 16 bits.

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
+from shapaudit.runtime.jit import helper, kernel
 from shapaudit.trees.forest import COLUMN, HIGH, LOW, RIGHT, Forest, goes_left
-from shapaudit.trees.lanes import borrowed, either, helper, kernel, wide
+from shapaudit.trees.simd import borrowed, either, wide
 
 _BLOCK = 512
 _STEPS = 3  # Rows that have reached a leaf are dropped after this many.

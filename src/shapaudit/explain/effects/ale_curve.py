@@ -1,0 +1,216 @@
+"""Accumulated local effects of one feature (Apley and Zhu, 2020), from totals that add up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from shapaudit.arrays import Bools, Floats, Ints
+from shapaudit.data.batches import Batches, Whole
+from shapaudit.data.columns import label, numbers
+from shapaudit.data.sample import Sample
+from shapaudit.errors import InputError
+from shapaudit.explain.effects.grid import (
+    FEW_ROWS,
+    Bins,
+    Grid,
+    Kind,
+    Matrix,
+    as_matrix,
+    choose_grids,
+)
+from shapaudit.inference.intervals import critical_value
+from shapaudit.models.model import Scored
+from shapaudit.plots.curves import plot_curve
+from shapaudit.plots.feature_axis import stretched
+from shapaudit.result import About, Result
+from shapaudit.runtime.threads import parallel_map
+from shapaudit.stats.totals import Totals, total
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_THINNER = 10  # A stretch is sparse if the data lie this many times more thinly than is typical.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ALE(Result):
+    """How the prediction moves with one feature, averaged over rows that are nearby."""
+
+    feature: str
+    kind: Kind
+    link: str
+    """The name of the scale that effects are on."""
+    rug: Floats
+    """Evenly spaced quantiles of the feature, or of its residual."""
+    _table: pd.DataFrame
+    residualized: bool = False
+
+    @property
+    def title(self) -> str:
+        name = "Residualized accumulated" if self.residualized else "Accumulated"
+        return f"{name} local effects of {self.feature}"
+
+    @property
+    def about(self) -> About:
+        return "model"
+
+    @property
+    def varies(self) -> str:
+        fixed = "the model and the residuals are" if self.residualized else "the model is"
+        return f"Intervals allow for which rows were sampled; {fixed} fixed."
+
+    def table(self) -> pd.DataFrame:
+        """Return one row per point: value, effect, lower, upper, weight, rows and sparse.
+
+        Effects average to zero by `weight`. For a numeric feature, `rows` and `sparse` describe
+        the bin that ends at the point. A missing value comes last.
+        """
+        return self._table.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the curve and its band above a rug, with sparse regions shaded."""
+        residual = ", less its prediction from the other features" if self.residualized else ""
+        return plot_curve(
+            self._table,
+            kind=self.kind,
+            rug=self.rug,
+            xlabel=self.feature + residual,
+            ylabel=f"Accumulated local effect ({self.link} scale)",
+            ax=ax,
+        )
+
+
+def accumulate(
+    scored: Scored, sample: Sample, feature: str, *, bins: Bins = None, level: float = 0.95
+) -> ALE:
+    """Return the accumulated local effects of `feature` on the sample's rows."""
+    batches = Whole(sample)
+    return accumulate_over(batches, Whole((sample, scored)), [feature], bins, level)[feature]
+
+
+def accumulate_over(
+    batches: Batches[Sample],
+    scored: Batches[tuple[Sample, Scored]],
+    features: Sequence[str],
+    bins: Bins,
+    level: float,
+) -> dict[str, ALE]:
+    """Return several features' curves, from one pass of the model over the batches."""
+    critical_value(level)
+    grids, link = choose_grids(batches, features, bins), scored.first[1].model.link.name
+
+    def add_up(batch: tuple[Sample, Scored]) -> list[Totals]:
+        sample, rows = batch
+        donors = rows.donors([grid.points for grid in grids.values()])
+        return parallel_map(partial(local_effects, rows, donors, sample), grids.values())
+
+    found = scored.total(add_up, "Local effects")
+    return {
+        name: ALE(name, grid.kind, link, grid.rug, curve(grid, totals, level))
+        for (name, grid), totals in zip(grids.items(), found, strict=True)
+    }
+
+
+def local_effects(scored: Scored, donors: Scored, sample: Sample, grid: Grid) -> Totals:
+    """Total each row's changes in prediction over the steps next to it.
+
+    A numeric row gives the change across its bin, and its place in the bin. Any other row gives the
+    changes from its parent point and to its child point.
+    """
+    slot, along = grid.locate(scored.frame[grid.feature])
+    route = np.array([grid.parent, np.arange(len(grid)), grid.child])
+    if grid.kind == "numeric":
+        first, second = scored.steps(grid.feature, donors, route[:2], slot)[0], along
+    else:
+        first, second = scored.steps(grid.feature, donors, route, slot)
+    return total(slot, len(grid), sample.mass, first, second, sample.groups)
+
+
+def curve(grid: Grid, totals: Totals, level: float) -> pd.DataFrame:
+    """Average, accumulate and centre the local effects, with errors by the delta method."""
+    rise, mass, place, rows = _maps(grid, totals.rows)
+    sums = totals.sums.ravel()
+    _require_rows(grid, rows)
+    scale = 1 / np.where(rows > 0, mass @ sums, np.inf)
+    steps = scale * (rise @ sums)
+    step_slopes = rise * scale[:, None] - mass * (scale * steps)[:, None]
+    paths, weight = grid.paths(), place @ sums
+    share = weight / weight.sum()
+    effect = paths @ steps
+    effect -= share @ effect
+
+    # The Jacobian is `paths @ step_slopes` less `centre` in each row. Apart, they stay sparse.
+    centre = (share @ paths) @ step_slopes + (effect / weight.sum()) @ place
+    covariance = step_slopes @ totals.products @ step_slopes.T
+    with_centre = totals.products @ centre
+    variance = (
+        ((paths @ covariance) * paths).sum(axis=1)
+        - 2 * (paths @ (step_slopes @ with_centre))
+        + centre @ with_centre
+    )
+    # A step with few rows may show no spread of its own, so it gets one more, typical, row.
+    typical = covariance.diagonal() @ rows**2 / max(rows.sum(), 1)
+    extra = np.where((rows > 0) & (rows < FEW_ROWS), typical / np.maximum(rows, 1) ** 2, 0.0)
+    passing = share @ paths
+    variance += paths @ (extra * (1 - 2 * passing)) + extra @ passing**2
+    margin = critical_value(level) * np.sqrt(np.maximum(variance, 0))
+    return pd.DataFrame(
+        {
+            "value": grid.values,
+            "effect": effect,
+            "lower": effect - margin,
+            "upper": effect + margin,
+            "weight": weight,
+            "rows": totals.rows,
+            "sparse": thin(grid, totals.sums[:, 0], totals.rows),
+        }
+    )
+
+
+def thin(grid: Grid, mass: Floats, rows: Ints) -> Bools:
+    """Mark points with few rows, and numeric bins over which the rows are spread thinly."""
+    found = rows < FEW_ROWS
+    if grid.kind == "numeric":
+        bins = slice(1, len(grid.present))
+        found[bins] = rows[bins] < min(FEW_ROWS, np.median(rows[bins]) / 2)
+        density = mass[bins] / np.diff(stretched(numbers(grid.present), grid.rug))
+        found[bins] |= density * _THINNER < np.median(density)
+        found[0] = found[1]
+    return found
+
+
+def _maps(grid: Grid, rows: Ints) -> tuple[Matrix, Matrix, Matrix, Ints]:
+    """Map the totals to each step's rise, each step's mass and each point's mass; count rows."""
+    size = len(grid)
+
+    def pick(*terms: tuple[Ints, Ints, int, float]) -> Matrix:
+        """Each term adds to `targets` a multiple of one of the totals of `slots`."""
+        targets = np.concatenate([term[0] for term in terms])
+        sources = np.concatenate([3 * slots + column for _, slots, column, _ in terms])
+        values = np.concatenate([np.full(len(term[0]), term[3]) for term in terms])
+        return as_matrix(values, targets, sources, (size, 3 * size))
+
+    every = np.arange(size)
+    down = np.flatnonzero(grid.parent != every)
+    up = every[:0] if grid.kind == "numeric" else np.flatnonzero(grid.child != every)
+    rise = pick((down, down, 1, 1), (grid.child[up], up, 2, 1))
+    mass = pick((down, down, 0, 1), (grid.child[up], up, 0, 1))
+    if grid.kind == "numeric":
+        place = pick((every, every, 2, 1), (grid.parent, every, 0, 1), (grid.parent, every, 2, -1))
+    else:
+        place = pick((every, every, 0, 1))
+    return rise, mass, place, (mass @ np.repeat(rows, 3)).astype(np.int64)
+
+
+def _require_rows(grid: Grid, rows: Ints) -> None:
+    empty = np.flatnonzero((rows == 0) & (grid.parent != np.arange(len(grid))))
+    if len(empty):
+        low, high = (label(grid.points[k]) for k in (grid.parent[empty[0]], empty[0]))
+        raise InputError(
+            f"No row has {grid.feature!r} above {low} and up to {high}, so its effect there cannot "
+            "be measured. Remove one of those bin edges."
+        )

@@ -1,0 +1,204 @@
+"""De-biased SHAP values: one Newton step of the likelihood from a model, on rows it never saw.
+
+The step is taken on a basis whose SHAP values are known, so it moves the SHAP values too, and
+removes the model's error from them to first order. All players share one Gram matrix; each then
+borders it with one column of its own.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shapaudit.arrays import Bools, Floats, Ints
+from shapaudit.data.players import Players
+from shapaudit.errors import InputError
+from shapaudit.explain.importance.basis import MODEL, Basis
+from shapaudit.learning.crossfit import Fold
+from shapaudit.models.links import IDENTITY, LOGIT
+from shapaudit.regression.families import Family
+from shapaudit.stats.design import Design
+
+_COLLINEAR = 1e-8
+_MOST_COLUMNS_PER_ROW = 0.8
+_MOST_LEVERAGE = 0.95
+_FEWEST_EVENTS = 5
+_EXTREMES = 32
+_THIN_LEVELS = 0.05  # The variance of a typical level's step.
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One player's de-biased SHAP values: `coefficients` times the centred columns of `design`.
+
+    The first column is the model's own SHAP value.
+    """
+
+    design: Design
+    own: Bools
+    """Which columns are functions of the player alone."""
+    centre: Floats
+    coefficients: Floats
+    sensitivity: Floats
+    """How the coefficients move with the likelihood's slope along each column of the basis."""
+    covariance: Floats
+    """The coefficients' sandwich covariance."""
+    family_covariance: Floats
+    """Their covariance if the family's variance held, up to one dispersion."""
+    extremes: Floats
+    """What each of the most influential rows or clusters adds to the coefficients, in columns."""
+    free: Floats
+    """Columns of coefficients that can be added without changing any prediction on these rows."""
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.design.times(self.coefficients) - self.centre @ self.coefficients
+
+    def totals(self, weights: Floats) -> Floats:
+        """Return how the weighted sum of `values` moves with each coefficient."""
+        return self.design.totals(weights) - weights.sum() * self.centre
+
+    def variances(self) -> Floats:
+        """Return the variance that the step gives each of `values`."""
+        pull = self.covariance @ self.centre
+        own = self.design.quadratic(self.covariance)
+        return np.maximum(own - 2 * self.design.times(pull) + self.centre @ pull, 0)
+
+
+class Correction:
+    """The Newton step on one fold."""
+
+    def __init__(self, fold: Fold, family: Family, players: Players) -> None:
+        sample = fold.sample
+        _require_events(fold, family)
+        mean = family.inside(family.mean(sample.with_offset(fold.scored.prediction)))
+        weight = sample.mass * family.information(mean)
+        score = sample.mass * family.score(sample.response, mean) / weight.sum()
+        weight = weight / weight.sum()
+        self.basis = Basis(fold, players, float(score @ score) or 1.0)
+        design, borders = self.basis.design, self.basis.borders
+
+        self._gram = gram = design.gram(weight) + np.diag(self.basis.ridge)
+        self._slope = design.totals(score)
+        shared = np.diag(gram).copy()
+        shared[borders] = 0
+        self._inverse, self._free = _invert(gram, np.flatnonzero(shared))
+        _require_rows(np.count_nonzero(shared) - self._free.shape[1], fold)
+
+        # A border's coefficient comes from what the shared columns leave of it (Frisch-Waugh).
+        self._remainder = -self._inverse @ gram[:, borders]
+        self._remainder[borders, np.arange(len(borders))] = 1
+        left = np.einsum("ij,ij->j", self._remainder, gram @ self._remainder)
+        self._precision = np.where(left > _COLLINEAR * gram[borders, borders], left, np.inf) ** -1
+
+        step = design.times(self._inverse @ self._slope)
+        residual = score - weight * step
+        reach = design.quadratic(self._inverse)
+        residual /= np.sqrt(1 - self._leverage(weight, reach, sample.groups))
+        self.noise = residual @ residual
+        """The variance of a coefficient, for a column of unit variance."""
+        units, pull = design, residual**2 * reach
+        if sample.groups is not None:
+            units = design.by_cluster(residual, sample.groups)
+            residual = np.ones(units.dense.shape[1])
+            pull = units.quadratic(self._inverse)
+        self.meat = units.gram(residual**2)
+        """The covariance of the likelihood's slopes."""
+        extremes = np.argsort(pull)[-_EXTREMES:]
+        self._extremes = units.rows(extremes) * residual[extremes]
+        if family.link is not IDENTITY:
+            ordinary = reach * (pull.sum() - pull[extremes].sum()) / (weight @ reach)
+            squares, trust = self._step_squares(step, ordinary), self._trust(reach)
+            # One straight step overshoots an exponential, and falls short at both ends of a
+            # logistic curve. Iterating would fit the noise instead, so a second-order term is used.
+            bend = trust * squares.clip(-2, 2)
+            if family.link is LOGIT:  # Under a log link, a constant would only move the intercept.
+                bend = (bend + (1 - trust) * np.clip(weight @ squares, 0, 2)) * (1 - 2 * mean)
+            self._slope -= design.totals(weight * bend / 2)
+
+    def _step_squares(self, step: Floats, ordinary: Floats) -> Floats:
+        """Return each row's squared step less its noise: `ordinary`, and that from the extremes."""
+        moves = self.basis.design.times(self._inverse @ self._extremes)
+        return step**2 - ordinary - np.einsum("ki,ki->i", moves, moves)
+
+    def _trust(self, reach: Floats) -> Floats:
+        """Return how far each row's own squared step is signal. Thin levels make all noisy."""
+        design = self.basis.design
+        level_noise = self.noise * (design.width - len(design.dense))
+        return 1 / (1 + self.noise * reach) / (1 + (level_noise / _THIN_LEVELS) ** 2)
+
+    def detail(self) -> tuple[float, Floats]:
+        """Return what the model rightly finds beyond the basis, and the part of each player.
+
+        These are covariances with the outcome on the link scale, so overfitting adds nothing.
+        """
+        redundant = self._free[MODEL] @ self._free[MODEL] * self._gram[MODEL, MODEL] > _COLLINEAR
+        precision, kept = self._inverse[MODEL, MODEL], 1 + self._inverse[MODEL] @ self._slope
+        whole = 0.0 if redundant or precision == 0 else kept / precision
+        return whole, self._slope @ self._remainder - self._remainder[MODEL] * whole
+
+    def _leverage(self, weight: Floats, reach: Floats, groups: Ints | None) -> Floats:
+        """Return the share of each residual's variance that the step has used up."""
+        design, leverage = self.basis.design, weight * reach
+        if groups is not None:
+            # Rows that are alike within a cluster act as one heavier row.
+            total = np.maximum(np.bincount(groups, weight), np.finfo(float).tiny)
+            together = design.by_cluster(weight, groups).quadratic(self._inverse) / total
+            leverage = np.maximum(leverage, together[groups])
+        return np.minimum(leverage, _MOST_LEVERAGE)
+
+    def effect(self, player: int) -> Effect:
+        """Return the de-biased SHAP values of one player."""
+        columns, design = self.basis.shap_of(player)
+        remainder = self._remainder[:, player]
+        moves = remainder[columns]
+        moves[0] += 1  # The border has the same SHAP value as the model.
+        sensitivity = self._inverse[columns] + np.outer(moves, remainder * self._precision[player])
+        coefficients = sensitivity @ self._slope
+        coefficients[0] += 1
+        bread = self._inverse[np.ix_(columns, columns)]
+        return Effect(
+            design,
+            np.isin(columns, self.basis.own_columns(player)),
+            design.totals(self.basis.share),
+            coefficients,
+            sensitivity,
+            sensitivity @ self.meat @ sensitivity.T,
+            self.noise * (bread + np.outer(moves, moves) * self._precision[player]),
+            sensitivity @ self._extremes,
+            self._free[columns],
+        )
+
+
+def _invert(gram: Floats, used: Ints) -> tuple[Floats, Floats]:
+    """Return a pseudo-inverse of `gram` on the `used` columns, and the directions it omits."""
+    scale = np.diag(gram)[used] ** -0.5
+    values, vectors = np.linalg.eigh(gram[np.ix_(used, used)] * np.outer(scale, scale))
+    directions = np.zeros((len(gram), len(used)))
+    directions[used] = vectors * scale[:, None]
+    kept = values > _COLLINEAR
+    root = directions[:, kept] / np.sqrt(values[kept])
+    return root @ root.T, directions[:, ~kept]
+
+
+def _require_events(fold: Fold, family: Family) -> None:
+    """Refuse a fold whose residuals cannot show how much the outcome varies."""
+    y = fold.sample.response[fold.sample.mass > 0]
+    events = len(y) if family.name == "gaussian" else np.count_nonzero(y)
+    if family.name == "binomial":
+        events = min(events, np.count_nonzero(y < 1))
+    if events < _FEWEST_EVENTS:
+        raise InputError(
+            f"A fold has {events} rows with the rarer outcome of {fold.sample.target!r}, too few "
+            f"for an interval; it takes {_FEWEST_EVENTS}. Use more rows or fewer folds."
+        )
+
+
+def _require_rows(columns: int, fold: Fold) -> None:
+    rows = np.count_nonzero(fold.sample.mass)
+    if columns > _MOST_COLUMNS_PER_ROW * rows:
+        raise InputError(
+            f"A fold has {rows:,} rows, too few to check {len(fold.scored.model.features):,} "
+            f"features against the outcome, which takes {columns:,} coefficients. Use more rows, "
+            "fewer features or fewer folds."
+        )

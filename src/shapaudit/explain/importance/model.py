@@ -1,0 +1,146 @@
+"""The importance of each feature to a fixed model, from sums that add up over batches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapaudit.arrays import Floats
+from shapaudit.data.batches import Batches, Whole, total_mass
+from shapaudit.data.players import Players, as_players
+from shapaudit.data.sample import Sample
+from shapaudit.explain.importance.result import Importance, check_options
+from shapaudit.inference.intervals import Inference, cluster_totals
+from shapaudit.models.model import Background, Scored
+from shapaudit.models.parts import Attribution
+from shapaudit.stats.magnitudes import fold_over, ratio, score_interval
+
+_ROUNDING = 1e-9
+
+
+def powers(shap: Attribution, p: int) -> Floats:
+    """Return |SHAP|^p for each row and player, less what sampling the values has added to it."""
+    if p == 2:
+        return shap.values**2 if shap.se is None else shap.values**2 - shap.se**2
+    size = np.abs(shap.values)
+    return size if shap.se is None else size - fold_over(shap.values, shap.se)
+
+
+@dataclass(frozen=True, eq=False)
+class _Explained:
+    """One batch, with its SHAP values and each row's share of the whole table's mass."""
+
+    sample: Sample
+    scored: Scored
+    share: Floats
+    shap: Attribution
+
+    def totals(self, players: Players, p: int) -> tuple[Floats, Background]:
+        """Return its part of theta, and its rows as a background weighted by |SHAP|^p's slope."""
+        slope = 2 * self.shap.values if p == 2 else np.sign(self.shap.values)
+        slope *= self.share[:, None]
+        return self.share @ powers(self.shap, p), self.scored.as_background(slope, players)
+
+    def scores(self, theta: Floats, sloped: Background, p: int, seed: int) -> Floats:
+        """Return how far each row or cluster moves theta, explained and as background.
+
+        What a row gains against another, the other loses against it. So a row's pull as background
+        is minus its own SHAP value against the sloped background: p * theta on average.
+        """
+        scores = powers(self.shap, p)
+        scores -= self.scored.attribute(sloped, seed=seed + 1).values
+        scores -= (1 + p) * theta
+        scores *= self.share[:, None]
+        return cluster_totals(scores, self.sample.groups)
+
+
+def _explain(
+    pairs: Batches[tuple[Sample, Scored]], players: Players, seed: int, shap: Attribution | None
+) -> tuple[Batches[_Explained], int]:
+    mass, rows = total_mass(pairs.derive(lambda pair: pair[0]))
+    if shap is None:
+        background = pairs.total(
+            lambda pair: pair[1].as_background(pair[0].mass / mass, players), "Reading background"
+        )
+
+    def explain(pair: tuple[Sample, Scored]) -> _Explained:
+        sample, scored = pair
+        values = shap or scored.attribute(background, seed=seed)
+        return _Explained(sample, scored, sample.mass / mass, values)
+
+    return pairs.derive(explain), rows
+
+
+def theta_and_scores(
+    scored: Scored, sample: Sample, players: Players, p: int, seed: int
+) -> tuple[Floats, Floats]:
+    """Return theta, and scores for each row or cluster whose sum is its error."""
+    explained = _explain(Whole((sample, scored)), players, seed, None)[0].first
+    theta, sloped = explained.totals(players, p)
+    return theta, explained.scores(theta, sloped, p, seed)
+
+
+def model_importance_of(
+    scored: Scored,
+    sample: Sample,
+    shap: Attribution | None = None,
+    *,
+    players: Players | None = None,
+    p: int = 2,
+    level: float = 0.95,
+    adjust: str = "holm",
+    seed: int = 0,
+) -> Importance:
+    """Infer a model's importances. `shap`, if given, is against the sample weighted by mass."""
+    players = players or as_players(scored.model.features)
+    p = check_options(p, level, adjust)
+    return model_importance_over(Whole((sample, scored)), players, p, level, adjust, seed, shap)
+
+
+def model_importance_over(
+    pairs: Batches[tuple[Sample, Scored]],
+    players: Players,
+    p: int,
+    level: float,
+    adjust: str,
+    seed: int,
+    shap: Attribution | None = None,
+) -> Importance:
+    """Infer a model's importances from a table in any number of batches."""
+    batches, rows = _explain(pairs, players, seed, shap)
+    theta, sloped = batches.total(lambda batch: batch.totals(players, p), "Importance")
+
+    def products(batch: _Explained) -> Floats:
+        scores = batch.scores(theta, sloped, p, seed)
+        return scores.T @ scores
+
+    inference = Inference(theta, batches.total(products, "Intervals"), level)
+    link = pairs.first[1].model.link.name
+    return as_importance(players.names, inference, p, adjust, link, rows)
+
+
+def as_importance(
+    features: tuple[str, ...], theta: Inference, p: int, adjust: str, link: str, rows: int
+) -> Importance:
+    """Turn a model's thetas and their covariance into a result."""
+    estimate = np.maximum(theta.estimate, 0)
+    used = estimate > _ROUNDING**p * estimate.max()
+    lower, upper = score_interval(estimate, 0.0, ratio(theta.se**2, estimate * used), theta.level)
+    exact = np.zeros(len(features))
+    return Importance(
+        features=features,
+        target="model",
+        p=p,
+        level=theta.level,
+        adjustment=adjust,
+        link=link,
+        rows=rows,
+        raw=theta.estimate * used,
+        covariance=theta.covariance,
+        lower=lower * used,
+        upper=np.where(used, upper, theta.upper.clip(0)),
+        # One row with a SHAP value other than zero proves that the model uses the feature.
+        p_values=np.where(used, 0.0, 1.0),
+        excess=exact,
+        shortfall=exact,
+        identified=np.ones(len(features), bool),
+    )

@@ -1,0 +1,188 @@
+"""The importance of each feature in the population: that of the true link(E[y | x])."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from shapaudit.arrays import Floats
+from shapaudit.data.players import Players, as_players
+from shapaudit.explain.importance.moments import Moments, fold_moments
+from shapaudit.explain.importance.result import Importance, check_options
+from shapaudit.inference.intervals import critical_value, widening
+from shapaudit.learning.crossfit import CrossFit
+from shapaudit.runtime.threads import parallel_map
+from shapaudit.stats.magnitudes import ratio, score_interval
+
+_PLAIN_COLUMNS = 8
+_MOST_MISFIT = 30
+# Each fold's step starts from a model fitted to the others' outcomes, so their errors are a little
+# alike. The figure comes from simulation.
+_SHARED_ERROR = 1.15
+# Also from simulation: for the detail that the model finds beyond the basis, it misses about half
+# as much again. That averages out no better than so many independent rows would, and worse along
+# the learner's own direction, which seeks it out.
+_UNLEARNT = 0.5
+_MISFIT_PIECES = 1500
+_MISFIT_PIECES_ALONG = 300
+# Leaving variance v out of a logistic model divides theta by 1 + 0.35 v. A binary outcome shows so
+# little that v can be twice the detail found.
+_FLATTENING = 0.7
+
+
+def population_importance_of(
+    crossfit: CrossFit,
+    *,
+    players: Players | None = None,
+    p: int = 2,
+    level: float = 0.95,
+    adjust: str = "holm",
+) -> Importance:
+    """Infer the population's importances from cross-fitted models."""
+    p = check_options(p, level, adjust)
+    return Evidence.gather(crossfit, players, absolute=p == 1).importance(p, level, adjust)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Each fold's moments, from which both powers follow at any level."""
+
+    features: tuple[str, ...]
+    family: str
+    link: str
+    rows: int
+    shares: Floats
+    folds: list[Moments]
+    widening: float
+    """The factor on standard errors that allows for having few clusters."""
+
+    @classmethod
+    def gather(cls, crossfit: CrossFit, players: Players | None, absolute: bool) -> "Evidence":
+        family, folds = crossfit.family, crossfit.folds
+        players = players or as_players(folds[0].scored.model.features)
+        reduce = partial(fold_moments, family=family, players=players, absolute=absolute)
+        mass = np.array([fold.sample.mass.sum() for fold in folds])
+        moments = parallel_map(reduce, folds, "De-biasing")
+        about = (players.names, family.name, family.link.name, len(crossfit.sample))
+        return cls(*about, mass / mass.sum(), moments, widening(crossfit.sample.groups))
+
+    def _mean(self, name: str) -> Floats:
+        return np.tensordot(self.shares, [fold[name] for fold in self.folds], 1)
+
+    def _variance(self, name: str) -> Floats:
+        """Return the variance of a mean over folds, given the name of each fold's own."""
+        return np.tensordot(self.shares**2, [fold[name] for fold in self.folds], 1)
+
+    def _sampling_variance(self, name: str) -> Floats:
+        return self._variance(name) * self.widening**2
+
+    def _fit_variance(self, name: str) -> Floats:
+        return self._sampling_variance(name) * (_SHARED_ERROR if len(self.folds) > 1 else 1)
+
+    def _overdispersion(self, pieces: int = _MISFIT_PIECES) -> Floats:
+        """Return the factor on the noise that a feature with no effect has to beat.
+
+        Where the outcome has little noise, residuals are mostly misfit. That is a function of the
+        features, so more rows do not average it away, and a correlated feature takes some of it up.
+        """
+        detail = ratio(self._mean("detail"), self._variance("unit_noise"))
+        return 1 + np.clip(detail * _UNLEARNT, 0, self.rows) / pieces
+
+    def importance(self, p: int, level: float, adjust: str) -> Importance:
+        squares = self._squares(level, adjust)
+        return squares if p == 2 else self._absolutes(squares)
+
+    def _p_values(self, known: Floats, floor: Floats) -> Floats:
+        """Test theta = 0 in any direction and along the learner's, and pay for having two tries."""
+        noise = self._mean("noise") * self._overdispersion() * self.widening**2
+        scale = ratio(floor * self.widening**2, 2 * noise)
+        anywhere = special.chdtrc(np.maximum(ratio(noise, scale), 1), ratio(known, scale))
+        # Each fold's direction came from the others' outcomes, which up to doubles the variance.
+        spread = self._variance("along_variance") * min(len(self.folds), 2)
+        spread *= self._overdispersion(_MISFIT_PIECES_ALONG) * self.widening**2
+        along = special.ndtr(-ratio(self._mean("along"), np.sqrt(spread)))
+        return np.minimum(2 * np.minimum(anywhere, along), 1)
+
+    def _squares(self, level: float, adjust: str) -> Importance:
+        square = self._mean("square")
+        floor = self._variance("noise_variance") * (self._overdispersion() * self.widening) ** 2
+        raw = square - self._mean("noise")
+        fit, rows = self._fit_variance("fit2"), self._sampling_variance("rows2")
+        fit_slope = ratio(np.diag(fit), square)
+        slope = fit_slope + ratio(np.diag(rows), square) * ratio(raw.clip(0), square)
+        lower, upper = score_interval(raw, floor, slope, level)
+
+        excess = self._mean("unidentified") ** 2
+        shortfall = self._mean("credit") ** 2 - excess + self._unseen(raw) + self._misfit(raw)
+        p_values = self._p_values(np.maximum(square - excess, 0), floor)
+        first_order = fit + rows
+        shrink = np.sqrt(ratio(slope * raw.clip(0), np.diag(first_order)))
+        return Importance(
+            features=self.features,
+            target="population",
+            p=2,
+            level=level,
+            adjustment=adjust,
+            link=self.link,
+            rows=self.rows,
+            raw=raw,
+            covariance=first_order * np.outer(shrink, shrink) + np.diag(floor),
+            lower=np.where(p_values < 1 - level, np.maximum(lower - excess, 0), 0),
+            upper=upper + shortfall,
+            p_values=p_values,
+            excess=excess,
+            shortfall=shortfall,
+            identified=self._mean("entangled") == 0,
+            family=self.family,
+            refit=np.stack([floor, fit_slope]),
+        )
+
+    def _misfit(self, theta: Floats) -> Floats:
+        """Return an allowance for the part of the true curve that the basis cannot follow.
+
+        The learner stops where detail costs as much as it gains, so that part is of the order of
+        the noise in the feature's coefficients, were they fitted to all rows. Columns past a plain
+        curve's stand for sharp curves and interactions, which leave more, and count three times.
+        So does detail that only the learner can follow, as it never finds all of it.
+        """
+        columns = self._mean("columns")
+        missed = np.minimum(columns + 2 * np.maximum(columns - _PLAIN_COLUMNS, 0), _MOST_MISFIT)
+        unlearnt = self._mean("own_detail").clip(0) * _UNLEARNT
+        if self.link == "logit":
+            unlearnt += _FLATTENING * self._mean("detail").clip(0) * theta.clip(0)
+        return self._variance("noise") * ratio(missed, columns) + unlearnt
+
+    def _unseen(self, raw: Floats) -> Floats:
+        """Return what levels too rare to estimate add, if they vary as much as the others."""
+        pooled = self._mean("pooled")
+        return raw.clip(0) * pooled / np.maximum(1 - pooled, 0.1)
+
+    def _absolutes(self, squares: Importance) -> Importance:
+        """Bracket the mean absolute value between one estimate biased down and one biased up."""
+        z, rows = critical_value(squares.level), self._sampling_variance("rows1")
+        low, low_covariance = self._mean("signed"), self._fit_variance("fit1") + rows
+        # Noise raises a mean absolute value. Taking off half of what as much noise again would add
+        # leaves it on the high side. The root of the mean square is another bound.
+        high = self._mean("absolute") - self._mean("fold_over") / 2
+        high_variance = self._fit_variance("absolute_variance") + np.diag(rows)
+        gap = np.maximum(np.minimum(high, np.sqrt(squares.estimate)) - low.clip(0), 0)
+        raw = low + gap / 2
+
+        excess = self._mean("unidentified")
+        beyond = self._mean("credit") - excess + self._unseen(raw)
+        lower = low - excess - z * np.sqrt(np.diag(low_covariance))
+        upper = high + beyond + z * np.sqrt(high_variance)
+        upper = np.sqrt(np.minimum(upper**2 + self._misfit(raw**2), squares.upper))
+        extra = np.maximum(high_variance - np.diag(low_covariance), 0)
+        return replace(
+            squares,
+            p=1,
+            raw=raw,
+            covariance=low_covariance + np.diag(extra),
+            lower=np.where(squares.p_values < 1 - squares.level, lower.clip(0), 0),
+            upper=np.maximum(upper, raw),
+            excess=excess + gap / 2,
+            shortfall=beyond + gap / 2,
+            refit=np.stack([self._fit_variance("absolute_variance"), np.zeros(len(raw))]),
+        )

@@ -1,0 +1,1 @@
+"""Pairs of features that interact, in a model and in the outcome."""

@@ -1,0 +1,1 @@
+"""What a feature adds to the others: permutation importance and redundancy."""

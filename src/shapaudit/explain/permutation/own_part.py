@@ -1,0 +1,249 @@
+"""A feature's own part: what it says about the outcome that the other features do not.
+
+The target is the root mean square of `eta(x) - E[eta(x) | other features]`, where `eta` is the true
+mean on the link scale. The cross-fitted model, with the feature shuffled among similar rows, leaves
+a residual. That is regressed on curves of the feature, cleared of what the other features predict.
+A false finding then needs two errors to coincide, one in the model and one in the clearing; and a
+model that underfits the feature hides nothing, since the curves are fitted afresh.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import linalg, special
+
+from shapaudit.arrays import Floats, Ints
+from shapaudit.explain.permutation.shuffles import (
+    Scheme,
+    affordable_repeats,
+    predicted_blocks,
+    shuffle,
+)
+from shapaudit.inference.intervals import cluster_totals
+from shapaudit.inference.squares import Squares
+from shapaudit.learning.conditional import Conditionals
+from shapaudit.learning.crossfit import CrossFit
+from shapaudit.stats.hats import MOST_LEVELS, Additive, Hats, solve
+
+_SEARCHED_CELLS = 2_000_000
+_CELLS = 4  # Per feature, in the search for an interaction.
+
+
+@dataclass(frozen=True)
+class OwnPart:
+    """A root mean square effect on the link scale, with its interval and test against zero."""
+
+    estimate: float
+    lower: float
+    upper: float
+    p_value: float
+    unique: float
+    """The share of the feature's variation that the other features do not predict."""
+
+
+def own_part(
+    crossfit: CrossFit,
+    conditionals: Conditionals,
+    features: Sequence[str],
+    shap: Floats,
+    *,
+    level: float = 0.95,
+    seed: int = 0,
+) -> OwnPart:
+    """Measure the own part of one feature, or of several together.
+
+    `shap` is the audited model's credit to them. That model may have seen the outcomes, so it only
+    says where to look. Rows count by their Fisher information.
+    """
+    fit = _Regression(crossfit, conditionals, features, seed)
+    found = fit.coefficients(fit.scores + fit.weights * fit.typical)
+    noise = fit.basis.T @ fit.design.covariance(fit.scores, fit.groups) @ fit.basis
+    squares = Squares.of(found, noise)
+
+    # Shuffling under the learner finds what curves cannot: interactions and sharp steps. Each
+    # fold's learner saw the other folds' outcomes, which can double the variance.
+    p_values = [squares.p_value, _tail(fit.gain(fit.lost), 2 * fit.variance(fit.typical))]
+    extra, first = fit.beyond_curves(fit.lost), fit.own.terms[0]
+    if len(features) == 1 and len(first.knots) > 2:
+        # Most effects rise or fall throughout, which one degree of freedom finds soonest.
+        slope = np.arange(len(first.knots)) - len(first.knots) / 2
+        trend = fit.basis.T @ fit.gram[:, : len(slope)] @ slope
+        p_values.append(2 * _tail(abs(trend @ found), trend @ noise @ trend))
+    # The learner may have overlooked an interaction. One beyond doubt raises the estimate.
+    for differences, freedom in _interactions(fit, conditionals, features, shap):
+        overlooked = fit.beyond_curves(differences)
+        bound = special.chdtri(freedom, 0.01 / len(conditionals.hats))
+        if overlooked.total > max(bound * overlooked.chance, extra.total):
+            extra = overlooked
+
+    estimate, lower, upper = (squares + extra).root(level, fit.sampling_variance(found))
+    p_value = min(len(p_values) * min(p_values), 1.0)
+    unique = fit.share_left(shap)
+    # The most predictable scoring of many labels is no guide: one level may repeat a column.
+    if len(features) == 1 and (len(first.knots) > 1 or first.width == 2):
+        unique = min(unique, 1 - conditionals.of(features).r2)
+    return OwnPart(
+        estimate, lower * (p_value <= 1 - level), upper if fit.complete else np.inf, p_value, unique
+    )
+
+
+class _Regression:
+    """Some features' curves, cleared of the other features, and their shuffles."""
+
+    def __init__(
+        self, crossfit: CrossFit, conditionals: Conditionals, features: Sequence[str], seed: int
+    ) -> None:
+        sample, family = crossfit.sample, crossfit.family
+        scheme = Scheme(
+            partial(predicted_blocks, conditionals.of(features)),
+            affordable_repeats(len(sample)),
+            np.random.default_rng([seed, sample.features.index(features[0])]),
+        )
+        pieces = [(fold.rows, fold.scored) for fold in crossfit.folds]
+        (moved,) = shuffle(pieces, features, sample.mass, scheme)
+        self.groups, self.donors = sample.groups, moved.donors
+        mean = family.inside(crossfit.mean)
+        information = sample.mass * family.information(mean)
+        # A row with none like it cannot be shuffled, and so cannot be judged.
+        paired = (np.bincount(moved.block) > 1)[moved.block]
+        total = information @ paired or 1.0
+        self.weights = paired * information / total
+        self.scores = paired * sample.mass * family.score(sample.response, mean) / total
+
+        self.own = Additive([conditionals.hats[name] for name in features])
+        pooled = [self.weights @ (term.index == MOST_LEVELS - 1) for term in self.own.terms]
+        self.complete = information @ paired > information.sum() / 2 and max(pooled) < 0.1
+        """False if an effect could hide in unpaired rows or among levels too rare to keep apart."""
+        controls = conditionals.controls(features)
+        self.design = Additive([*self.own.terms, *controls.terms])
+        self.gram = gram = self.design.gram(self.weights)
+        q = sum(term.width for term in self.own.terms)
+        self.lost = moved.explained(controls, self.weights, gram[q:, q:])[0] - moved.changes
+        """What each shuffle takes from each row's prediction."""
+        self.typical = self.lost.mean(axis=0)
+
+        cleared = np.vstack([np.eye(q), -solve(gram[q:, q:], gram[q:, :q])])
+        self._whole, self._left = gram[:q, :q], cleared.T @ gram @ cleared
+        shares, axes = linalg.eigh(self._left, self._whole + 1e-9 * np.eye(q))
+        kept = shares > 1e-4
+        self.basis = cleared @ (axes[:, kept] / np.sqrt(shares[kept]))
+        """Combinations of the design's functions: orthonormal, and clear of the controls."""
+
+    def coefficients(self, weighted: Floats) -> Floats:
+        return self.basis.T @ self.design.totals(weighted)
+
+    def curve(self, coefficients: Floats) -> Floats:
+        return self.design.evaluate(self.basis @ coefficients)
+
+    def gain(self, differences: Floats) -> float:
+        """Return the product of differences between rows and their donors with the residual.
+
+        The residual is taken halfway between the two. For features that add nothing, the product
+        then changes sign when row and donor swap values, so its mean is zero.
+        """
+        halfway = self.scores + self.weights * self.lost / 2
+        return float(np.sum(differences * halfway) / len(differences))
+
+    def variance(self, direction: Floats) -> float:
+        """Return the variance of `direction @ scores`.
+
+        Where events are rare the sandwich is smallest just when none happened, so it is not
+        allowed below what the family's variance gives.
+        """
+        sandwich = np.sum(cluster_totals(direction * self.scores, self.groups) ** 2)
+        usual = (self.scores @ self.scores) * (self.weights @ direction**2)
+        return max(float(sandwich), float(usual))
+
+    def beyond_curves(self, differences: Floats) -> Squares:
+        """Return what differences between rows and donors explain that the curves do not."""
+        curve = self.curve(self.coefficients(self.weights * differences.mean(axis=0)))
+        rest = differences - (curve - curve[self.donors])
+        size = self.weights @ np.mean(rest**2, axis=0) / 2
+        if size <= 1e-8 * self.weights @ differences[0] ** 2:
+            return Squares()
+        estimate, variance = max(self.gain(rest), 0.0), self.variance(rest.mean(axis=0))
+        return Squares.of(np.array([estimate]) / size**0.5, np.array([[variance]]) / size)
+
+    def sampling_variance(self, coefficients: Floats) -> float:
+        """Return the variance that the draw of rows and of donors gives the curve's mean square."""
+        curve = self.curve(coefficients)
+        rows = cluster_totals(self.weights * (curve**2 - coefficients @ coefficients), self.groups)
+        donors = np.mean((self.weights * curve * self.lost) ** 2, axis=0).sum()
+        return float(rows @ rows + 2 * donors / len(self.lost))
+
+    def share_left(self, credit: Floats) -> float:
+        """Return the share of the curve through `credit` that the controls do not predict."""
+        curve = solve(self._whole, self.own.totals(self.weights * (credit - self.weights @ credit)))
+        whole = curve @ self._whole @ curve
+        return float(np.clip(curve @ self._left @ curve / whole, 0, 1)) if whole > 0 else 1.0
+
+
+def _interactions(
+    fit: _Regression, conditionals: Conditionals, features: Sequence[str], shap: Floats
+) -> Iterator[tuple[Floats, int]]:
+    """Yield candidate interactions as differences between rows and donors, with their freedom.
+
+    The degrees of freedom bound what a search, or a model that memorised the outcomes, could gain.
+    """
+    if len(features) > 1 or len(conditionals.hats) == 1:
+        return
+    if pair := _credited_table(conditionals, features[0], shap):
+        table, mine, theirs = pair
+        yield table[mine, theirs] - table[mine[fit.donors], theirs], (_CELLS - 1) ** 2
+
+    # Both models may have missed a plain product, which the residual itself then shows.
+    hats, (feature,) = conditionals.hats, features
+    rows = slice(None, None, -(-len(shap) * len(hats) // _SEARCHED_CELLS))
+    residual = fit.scores + fit.weights * fit.typical
+    owns = [hats[feature].evaluate(line) for line in _lines(conditionals, feature)]
+    scores = np.array([((own - own[fit.donors].mean(axis=0)) * residual)[rows] for own in owns])
+    partners = [(n, line) for n in hats if n != feature for line in _lines(conditionals, n)]
+    z = np.zeros((len(partners), len(owns)))
+    for found, (name, line) in zip(z, partners, strict=True):
+        terms = scores * hats[name].take(rows).evaluate(line)
+        spread = np.sqrt(np.sum(terms**2, axis=1))
+        np.divide(terms.sum(axis=1), spread, out=found, where=spread > 0)
+    k, j = np.unravel_index(np.abs(z).argmax(), z.shape)
+    name, line = partners[k]
+    yield np.sign(z[k, j]) * (owns[j] - owns[j][fit.donors]) * hats[name].evaluate(line), 1
+
+
+def _lines(conditionals: Conditionals, feature: str) -> list[Floats]:
+    """Return centred heights: a number's straight line, or marks of the commonest labels."""
+    hats, rows = conditionals.hats[feature], conditionals.some_rows
+    if len(hats.knots) or hats.width <= 2:
+        return [conditionals.straight[feature]]
+    levels, seen = np.arange(hats.width), hats.index[rows]
+    return [(levels == level) - np.mean(seen == level) for level in levels[:_CELLS]]
+
+
+def _credited_table(
+    conditionals: Conditionals, feature: str, shap: Floats
+) -> tuple[Floats, Ints, Ints] | None:
+    """Return a coarse table of the strongest interaction in `shap`, and each row's place in it."""
+    rows, hats = conditionals.some_rows, conditionals.hats
+    mass, values, mine = conditionals.sample.mass[rows], shap[rows], hats[feature].take(rows)
+    best, most = None, 1e-6 * mass @ values**2
+    weighted = mass * (values - Additive([mine]).project(values, mass))
+    start = _CELLS * _cells(mine)
+    for partner in (name for name in hats if name != feature):
+        cell = start + _cells(hats[partner], rows)
+        size = np.bincount(cell, mass, _CELLS**2)
+        means = np.bincount(cell, weighted, _CELLS**2) / np.where(size > 0, size, 1)
+        if (strength := size @ means**2) > most:
+            best, most = (means.reshape(_CELLS, _CELLS), partner), strength
+    return best and (best[0], _cells(hats[feature]), _cells(hats[best[1]]))
+
+
+def _cells(hats: Hats, rows: Ints | None = None) -> Ints:
+    """Cut numbers into a few ranges, and keep the commonest labels apart."""
+    index = hats.index if rows is None else hats.index[rows]
+    if len(hats.knots) == 0:
+        return np.minimum(index, _CELLS - 1)
+    return np.minimum(index * _CELLS // max(hats.width - 1, _CELLS), _CELLS - 1)
+
+
+def _tail(estimate: float, variance: float) -> float:
+    return float(special.ndtr(-estimate / np.sqrt(variance))) if variance > 0 else 1.0

@@ -1,0 +1,1 @@
+"""Interventional SHAP values and interaction values."""

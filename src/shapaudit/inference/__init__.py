@@ -1,0 +1,1 @@
+"""From per-row scores to covariances, intervals and tests."""

@@ -1,0 +1,1 @@
+"""Files in and out: layout, cells, notation, Parquet and atomic writing."""

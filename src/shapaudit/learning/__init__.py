@@ -1,0 +1,1 @@
+"""The default learner, users' learners, cross-fitting and conditionals."""

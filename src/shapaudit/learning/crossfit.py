@@ -1,0 +1,108 @@
+"""Cross-fitting: every row is predicted by a model that never saw it or its cluster."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shapaudit.arrays import Bools, Floats, Ints, frozen
+from shapaudit.data.folds import assign_folds
+from shapaudit.data.players import Players, as_players
+from shapaudit.data.sample import Sample
+from shapaudit.learning.default import DefaultLearner
+from shapaudit.learning.users import UserLearner, on_link_scale
+from shapaudit.models.model import Scored
+from shapaudit.regression.families import Family
+from shapaudit.runtime.cluster import cluster_stream
+from shapaudit.trees.rules import SHAPLEY, Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Held-out rows, and on them the model fitted to all other rows."""
+
+    rows: Ints
+    sample: Sample
+    scored: Scored
+    _attributions: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    def attribution(self, rule: Rule = SHAPLEY, players: Players | None = None) -> Floats:
+        """Share out the fold's predictions against its own rows. Each result is computed once."""
+        players = players or as_players(self.scored.model.features)
+        key = (rule, players.owner.tobytes())
+        if key not in self._attributions:
+            found = self.scored.own_attribution(self.sample.mass, rule, players)
+            self._attributions[key] = frozen(found.values)
+        return self._attributions[key]
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """The fits that every check against the outcome shares. They are on the family's link scale."""
+
+    sample: Sample
+    family: Family
+    folds: tuple[Fold, ...]
+    whole: Scored | None = None
+    """The same learner fitted to all rows and scored on them, if that was asked for."""
+
+    @cached_property
+    def prediction(self) -> Floats:
+        """Out-of-fold predictions on the link scale, without the offset."""
+        return frozen(self.gather([fold.scored.prediction for fold in self.folds]))
+
+    @cached_property
+    def mean(self) -> Floats:
+        """Out-of-fold predictions of the response, offset included."""
+        return frozen(self.family.mean(self.sample.with_offset(self.prediction)))
+
+    def gather(self, pieces: list[Floats]) -> Floats:
+        """Put one array per fold back in the sample's row order."""
+        whole = np.empty((len(self.sample), *pieces[0].shape[1:]))
+        for fold, piece in zip(self.folds, pieces, strict=True):
+            whole[fold.rows] = piece
+        return whole
+
+
+def cross_fit(
+    sample: Sample,
+    family: Family,
+    *,
+    n_folds: int = 5,
+    seed: int = 0,
+    learner: Any = None,
+    whole: bool = False,
+    **settings: Any,
+) -> CrossFit:
+    """Cross-fit a scikit-learn-style `learner`, or else the default one.
+
+    `whole` adds a fit to all rows, which shares the folds' binning and their threads.
+    `settings` override the default learner's LightGBM parameters.
+    """
+    fold_of = assign_folds(len(sample), n_folds, groups=sample.groups, seed=seed)
+    shared = (
+        DefaultLearner(sample, family, seed, **settings)
+        if learner is None
+        else UserLearner(learner, sample, family, seed)
+    )
+
+    def fit(split: tuple[Bools, Bools]) -> Fold:
+        training, rows = map(np.flatnonzero, split)
+        scored = sample if len(rows) == len(sample) else sample.take(rows)
+        return Fold(rows, scored, shared.fit(training).on(scored.table))
+
+    every = np.ones(len(sample), bool)
+    splits = [(every, every)] if whole else []  # The longest fit starts first.
+    splits += [(fold_of != fold, fold_of == fold) for fold in range(n_folds)]
+    fits = tuple(cluster_stream(fit, splits, "Cross-fitting"))
+    return CrossFit(sample, family, fits[whole:], fits[0].scored if whole else None)
+
+
+def held_out_fit(
+    model: Any, sample: Sample, family: Family, seed: int = 0, output: str | int | None = None
+) -> CrossFit:
+    """Treat a fitted model, and rows that it never saw, as a single fold."""
+    scored = on_link_scale(model, sample, family, seed, output).on(sample.table)
+    return CrossFit(sample, family, (Fold(np.arange(len(sample)), sample, scored),))

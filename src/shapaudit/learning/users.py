@@ -1,0 +1,118 @@
+"""A user's learner or fitted model, made fit to stand where the default learner does."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from shapaudit.arrays import Floats, Ints
+from shapaudit.data.sample import Sample
+from shapaudit.errors import InputError, ModelError
+from shapaudit.learning.default import DefaultLearner
+from shapaudit.models.games.blackbox import has_black_box
+from shapaudit.models.links import Link
+from shapaudit.models.model import Model
+from shapaudit.models.read import read_model
+from shapaudit.regression.families import FAMILIES, Family, choose_family
+
+# A forest can predict exactly 0 or 1, which has no link-scale value.
+_SMALLEST_SHARE_OF_MEAN = 0.01
+
+
+def family_for_link(sample: Sample, link: Link, family: str | None = None) -> Family:
+    """Return the named family, or else the one that suits the outcome and has a model's link."""
+    chosen = choose_family(sample, family)
+    if family is not None or chosen.link.name == link.name:
+        return chosen
+    if link.name == "log":
+        y = sample.response
+        name = "gamma" if y.min() > 0 else "poisson" if chosen.name == "binomial" else "tweedie"
+        return choose_family(sample, name)
+    return choose_family(sample, {"identity": "gaussian", "logit": "binomial"}.get(link.name))
+
+
+def on_link_scale(
+    fitted: Any, sample: Sample, family: Family, seed: int, output: str | int | None = None
+) -> Model:
+    """Return `fitted` as a model with exact attributions on the family's link scale.
+
+    A model that has none is replaced by trees fitted to its predictions. No outcome is used, so
+    rows that the model never saw are as new to its copy.
+    """
+    model = read_model(fitted, sample).select(output)
+    if model.link.name == family.link.name and not has_black_box(model):
+        return model
+    mean = model.mean(model.on(sample.table).prediction)
+    if family.name != "gaussian":
+        low = _SMALLEST_SHARE_OF_MEAN * np.abs(mean).mean()
+        high = 1 - _SMALLEST_SHARE_OF_MEAN * np.abs(1 - mean).mean()
+        mean = np.clip(mean, low, high if family.name == "binomial" else None)
+    predictions = replace(
+        sample, y=family.to_link(mean), weights=sample.mass, exposure=None, offset=None
+    )
+    copy = DefaultLearner(predictions, FAMILIES["gaussian"], seed).fit(np.arange(len(sample)))
+    return replace(copy, link=family.link, description=f"trees that copy {model.description}")
+
+
+@dataclass(frozen=True, eq=False)
+class UserLearner:
+    """Fits copies of a scikit-learn-style learner on any subset of a sample's rows."""
+
+    learner: Any
+    sample: Sample
+    family: Family
+    seed: int
+
+    def fit(self, rows: Ints) -> Model:
+        """Fit on the given rows and return the model of the link scale."""
+        if isinstance(self.learner, type) or not hasattr(self.learner, "get_params"):
+            raise ModelError(
+                f"learner is {self.learner!r}, not a scikit-learn-style estimator. Pass an "
+                "instance with fit, predict and get_params, such as LGBMRegressor()."
+            )
+        learner, training = seeded(self.learner, self.seed), self.sample.take(rows)
+        response, mass = _without_offset(training, self.family)
+        options = {}
+        if np.ptp(mass) > 0:
+            options[weight_option(learner)[1]] = mass / mass.mean()
+        try:
+            learner.fit(training.restore(training.frame), response, **options)
+        except (TypeError, ValueError) as error:
+            raise ModelError(
+                f"The learner could not be fitted: {error}. It must accept the features as they "
+                "are given, and sample_weight if there are weights, exposure or an offset."
+            ) from error
+        return on_link_scale(learner, self.sample, self.family, self.seed)
+
+
+def seeded(learner: Any, seed: int) -> Any:
+    """Return an unfitted copy of `learner`, with `seed` wherever it has none of its own."""
+    copy = clone(learner)
+    unseeded = [k for k, v in copy.get_params().items() if k.endswith("random_state") and v is None]
+    copy.set_params(**dict.fromkeys(unseeded, seed))
+    return copy
+
+
+def weight_option(learner: Any) -> tuple[Any, str]:
+    """Return a learner's last step, and the keyword of `fit` that passes weights to it."""
+    prefix = ""
+    while isinstance(learner, Pipeline):
+        prefix, learner = f"{prefix}{learner.steps[-1][0]}__", learner[-1]
+    return learner, f"{prefix}sample_weight"
+
+
+def _without_offset(sample: Sample, family: Family) -> tuple[Floats, Floats]:
+    """Return a response and weights with the same likelihood as the sample's, but no offset."""
+    if sample.offset is None:
+        return sample.response, sample.mass
+    if family.name == "gaussian":
+        return sample.response - sample.offset, sample.mass
+    if family.name == "binomial":
+        raise InputError(
+            "An offset on the log-odds cannot be passed to a scikit-learn-style learner. "
+            "Leave out `learner` to use the default one, which takes it."
+        )
+    factor = np.exp(sample.offset)
+    return sample.response / factor, sample.mass * factor ** (2 - family.power)

@@ -1,0 +1,1 @@
+"""Models that are known only through their predictions."""

@@ -1,0 +1,1 @@
+"""Families, terms, the design and the solver."""
