@@ -80,7 +80,7 @@ def test_a_saved_model_is_audited_and_a_pickle_needs_its_flag(book):
     ("change", "options", "message"),
     [
         ({}, "--drop agee", "Did you mean 'age'?"),
-        ({"years": 0}, "", "'years' is not a positive number"),
+        ({"years": -1}, "", "'years' is not zero or a positive number"),
         ({"claims": 1}, "", "'claims' is 1 in every row"),
         ({"claims": np.nan}, "", "'claims' is not filled in"),
         ({"start": "01/02/2024"}, "--feature start", "Add --day-first or --month-first"),

@@ -97,7 +97,7 @@ def test_what_cannot_be_streamed_is_refused_with_the_reason(table, tmp_path):
         (path, {"weights": MASS}, "name of one of its columns"),
         (path, {"weights": "W"}, "Did you mean 'w'"),
         (path, {"weights": "none"}, "all zero"),
-        (path, {"exposure": "x"}, "not a positive number"),
+        (path, {"exposure": "x"}, "not zero or a positive number"),
         (path, {"groups": "kind"}, "clusters"),
     ]:
         with pytest.raises(InputError, match=message):

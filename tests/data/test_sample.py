@@ -62,6 +62,15 @@ def test_values_of_any_library_match_by_position(book, wrap):
         ("non-renewal", "Lapse"),
         ("none", "Fraud"),
         ("bad", "Normal"),
+        ("untreated", "treated"),
+        ("control", "case"),
+        ("Placebo", "Aspirin"),
+        ("control group", "campaign"),
+        ("Unpaid", "Paid"),
+        ("nonsmoker", "Smoker"),
+        ("NotChurned", "churned"),
+        ("inactive", "active"),
+        ("insured", "united"),
     ],
 )
 def test_the_label_that_does_not_mean_no_is_one(book, negative, positive):
@@ -79,8 +88,14 @@ def test_the_label_that_does_not_mean_no_is_one(book, negative, positive):
         ({"y": [1, np.inf, 2]}, "not a finite number"),
         ({"y": list("abc")}, "3 labels"),
         ({"y": [1, 2]}, "has shape .2,., but the table has 3 rows"),
-        ({"exposure": "n"}, "Exposure column 'n' is not a positive number"),
-        ({"exposure": pd.Series([1, None, 1], dtype="Int64")}, "not a positive number"),
+        ({"exposure": [1, -1, 1]}, "Exposure column 'exposure' is not zero or a positive number"),
+        ({"exposure": [0, 0, 0]}, "all zero"),
+        ({"exposure": [0, 0, 1], "weights": "w"}, "No row has both"),
+        ({"y": "who", "positive": "c"}, "not a label of target column 'who'. Choose from 'a', 'b'"),
+        ({"y": "n", "positive": 1}, "has 3 values"),
+        ({"positive": 1}, "Pass y too"),
+        ({"y": pd.Series([1, 2, 3], [4, 4, 9])}, "row labels in another order"),
+        ({"exposure": pd.Series([1, None, 1], dtype="Int64")}, "not zero or a positive number"),
         ({"exposure": "who"}, "'who' must hold numbers"),
         ({"exposure": 1.0}, "one value per row"),
         ({"weights": [1, -1, 1]}, "zero or a positive number"),
@@ -97,6 +112,50 @@ def test_the_label_that_does_not_mean_no_is_one(book, negative, positive):
 def test_bad_input_names_the_column_and_the_cause(book, options, message):
     with pytest.raises(InputError, match=message):
         as_sample(book, **options)
+
+
+@pytest.mark.parametrize(
+    ("values", "positive", "named"),
+    [
+        (["churned", "stayed", "stayed"], "churned", "churned"),
+        (["No", "Yes", "Yes"], "no", "No"),
+        (["no", "No", "No"], "no", "no"),
+        ([0, 1, 1], 0, "0"),
+        ([0.0, 1.0, 1.0], "0", "0"),
+        ([2, 1, 1], 2, "2"),
+        ([False, True, True], False, "False"),
+        ([False, True, True], "false", "False"),
+    ],
+)
+def test_positive_chooses_the_label_coded_one(book, values, positive, named):
+    sample = as_sample(book, values, positive=positive)
+    assert (sample.y.tolist(), sample.positive) == ([1, 0, 0], named)
+
+
+def test_a_row_with_zero_exposure_has_no_mass(book):
+    sample = as_sample(book, "n", exposure=[2, 0, 4])
+    assert (sample.mass.tolist(), sample.response.tolist()) == ([2, 0, 4], [0, 0, 0.25])
+
+
+@pytest.mark.parametrize("option", ["y", "weights", "exposure", "offset", "groups"])
+@pytest.mark.parametrize("wrap", [pd.Series, pd.DataFrame])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_reordered_column_is_aligned_or_refused(option, wrap, seed):
+    rng = np.random.default_rng(seed)
+    labels = [rng.permutation(100)[:20], [f"p{k}" for k in range(20)], [np.arange(20)] * 2][seed]
+    table = pd.DataFrame({"x": rng.normal(size=20)}, index=labels)
+    values = pd.Series(rng.integers(1, 6, 20), table.index)
+    right = getattr(as_sample(table, **{option: values.to_numpy()}), option)
+    shuffled = wrap(values.sample(frac=1, random_state=seed))
+    assert_array_equal(getattr(as_sample(table, **{option: shuffled}), option), right)
+
+    # Against a default index, labels and positions are equally likely to be meant.
+    plain, order = table.reset_index(drop=True), rng.permutation(20)
+    values = wrap(values.reset_index(drop=True))
+    for X, column in ((plain.take(order), values), (plain, values.take(order))):
+        with pytest.raises(InputError, match="another order"):
+            as_sample(X, **{option: column})
+    assert_array_equal(as_sample(plain.take(order), **{option: values.take(order)}).index, order)
 
 
 def test_a_method_that_needs_the_outcome_asks_for_it(book):

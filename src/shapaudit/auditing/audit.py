@@ -11,7 +11,7 @@ from shapaudit.auditing.subject import prepare
 from shapaudit.causal.graph import as_graph
 from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
-from shapaudit.data.sample import PerRow
+from shapaudit.data.sample import PerRow, in_row_order, row_labels
 from shapaudit.inference.intervals import critical_value
 from shapaudit.learning.crossfit import cross_fit
 from shapaudit.pricing.prices import known_dispersion
@@ -99,6 +99,8 @@ def audit(
     given = dict(locals())
     critical_value(level)
     roles = ("target", "exposure", "weights", "offset", "groups", "held_out", "features", "drop")
+    for name in roles[:6]:
+        given[name] = in_row_order(given[name], row_labels(data), name.capitalize())
     with running(n_jobs, progress):
         with stage("Reading the data"):
             subject = prepare(

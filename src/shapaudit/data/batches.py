@@ -7,12 +7,11 @@ to rounding, however the rows are cut.
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any, Generic, TypeVar
 
 import narwhals as nw
-import numpy as np
 import pandas as pd
 
 from shapaudit.data.columns import map_columns
@@ -169,13 +168,8 @@ def as_batches(
 
 
 def _as_batch(name: str, options: dict[str, Any], frame: pd.DataFrame) -> Sample:
-    weights = options["weights"]
     try:
-        if weights in frame and frame[weights].eq(0).fillna(False).all():
-            # Only the whole table needs some weight.
-            ones = as_sample(frame.assign(**{weights: 1.0}), name=name, **options)
-            return replace(ones, weights=np.zeros(len(frame)))
-        return as_sample(frame, name=name, **options)
+        return as_sample(frame, name=name, partial=True, **options)
     except InputError as error:
         raise InputError(f"In one batch of {name}: {error}") from None
 
@@ -200,4 +194,4 @@ def tallies(batches: Batches[Sample], names: Sequence[str]) -> dict[str, Tally]:
 
 def _require_mass(mass: float) -> None:
     if mass == 0:
-        raise InputError("The weights are all zero. Give some rows weight.")
+        raise InputError("The weights or exposures are all zero. Give some rows more.")
