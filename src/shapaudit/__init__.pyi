@@ -19,6 +19,7 @@ from .explain.permutation.redundancy import redundancy as redundancy
 from .explain.shap.values import shap_interactions as shap_interactions
 from .explain.shap.values import shap_values as shap_values
 from .io.files import read_table as read_table
+from .models.declared import as_model as as_model
 from .models.saved import load_model as load_model
 from .pricing.changes import price_changes as price_changes
 from .pricing.performance import performance as performance

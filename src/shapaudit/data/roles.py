@@ -75,6 +75,7 @@ def assign_roles(
     offset: PerRow = None,
     groups: PerRow = None,
     held_out: PerRow = None,
+    positive: object = None,
     features: Collection[str] | None = None,
     drop: Collection[str] = (),
     categorical: Collection[str] = (),
@@ -128,7 +129,9 @@ def assign_roles(
     # A model without column names takes the features in the order in which they were listed.
     table = pd.DataFrame({name: columns[name].values for name in [*chosen, *columns]}, copy=False)
     per_row_options = {name: given[name] for name in ("weights", "exposure", "offset", "groups")}
-    sample = as_sample(table, given["target"], name="The table", **per_row_options)
+    sample = as_sample(
+        table, given["target"], name="The table", positive=positive, **per_row_options
+    )
     if sample.positive is not None and "target" in options:
         columns[options["target"]].notes.append(f"{sample.positive!r} is 1, the other label 0")
     leaks = find_leaks(sample, [n for n in table if columns[n].role == "feature"], seed)

@@ -1,16 +1,17 @@
 """A model as the methods see it, whichever library fitted it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats, Ints, frozen
+from shapaudit.arrays import Bools, Floats, Ints, frozen
 from shapaudit.data.players import Players, as_players
 from shapaudit.errors import ModelError
 from shapaudit.limits import check_limit
+from shapaudit.models.levels import Vocabulary
 from shapaudit.models.links import Link
 from shapaudit.models.parts import Attribution, Part, Rows, Summary
 from shapaudit.trees.rules import SHAPLEY, Rule
@@ -47,6 +48,17 @@ class Model:
     """The largest difference from `native` that rounding can explain."""
     family: str | None = None
     """The likelihood that it was trained with, if known to be one of shapaudit's families."""
+    power: float | None = None
+    """The variance power of a Tweedie model."""
+    classes: tuple[str, str] | None = None
+    """A binary classifier's labels. Its score is for the second."""
+    levels: Mapping[str, Vocabulary] = field(default_factory=dict)
+    """The levels of training, for the features whose levels the model records."""
+
+    @property
+    def positive(self) -> str | None:
+        """The class that a binary classifier's score is for."""
+        return None if self.classes is None else self.classes[1]
 
     def select(self, output: str | int | None) -> "Model":
         """Keep one output, chosen by label or else by position."""
@@ -108,6 +120,12 @@ class Scored:
         """The prediction for each row, without any offset."""
         pieces = (part.predict(rows) for part, rows in zip(self.parts, self.rows, strict=True))
         return frozen(reduce(np.add, pieces))
+
+    @cached_property
+    def unknown(self) -> Bools:
+        """Marks the rows that have a level which the model does not know."""
+        marks = (known.unknown(self.frame[name]) for name, known in self.model.levels.items())
+        return frozen(reduce(np.logical_or, marks, np.zeros(len(self), bool)))
 
     def change(
         self, features: Sequence[str], index: Ints, donors: pd.DataFrame | None = None
