@@ -11,8 +11,8 @@ import pandas as pd
 from common import DATA, best_time, show
 
 import shapaudit as sa
-from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
+from shapaudit.data.bins import Banding
 from shapaudit.data.sample import as_sample
 from shapaudit.explain.effects.outcome_curve import outcome_curves
 from shapaudit.learning.crossfit import cross_fit

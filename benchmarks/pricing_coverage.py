@@ -12,8 +12,8 @@ import pricing_worlds as worlds
 from common import show
 
 import shapaudit as sa
-from shapaudit.data.banding import choose_cuts, rating_bands
 from shapaudit.data.batches import Whole, tallies
+from shapaudit.data.bins import choose_cuts, rating_bands
 from shapaudit.data.sample import as_sample
 from shapaudit.pricing.changes import price_changes_of
 from shapaudit.pricing.performance import performance_of

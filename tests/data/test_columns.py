@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from shapaudit import InputError
-from shapaudit.data.columns import bands, is_categorical, level_codes, numbers, quantiles, recode
+from shapaudit.data.bins import bands, quantiles
+from shapaudit.data.columns import is_categorical, level_codes, numbers, recode
 
 
 def arrow(values, kind=None):
@@ -72,16 +73,6 @@ def test_weighted_quantiles_equal_those_of_repeated_rows(seed):
     assert_array_equal(
         quantiles(np.append(values, np.nan), np.append(counts, 9.0), shares), expected
     )
-
-
-def test_bands_hold_similar_mass_and_put_missing_values_last():
-    rng = np.random.default_rng(0)
-    values = np.append(np.arange(1000.0), np.nan)
-    mass = rng.random(1001) * np.linspace(0.1, 2, 1001)
-    cut = bands(pd.Series(values), mass, 4)
-    assert_allclose(cut.totals(mass)[:4], mass[:-1].sum() / 4, rtol=0.02)
-    assert cut.labels[0] == f"0 to {np.sum(cut.index == 0) - 1}"
-    assert (cut.labels[-1], cut.index[-1]) == ("(missing)", 4)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import shapaudit as sa
-from shapaudit.data.banding import rating_bands
+from shapaudit.data.bins import rating_bands
 from shapaudit.data.sample import as_sample
 from shapaudit.explain.effects.outcome_curve import outcome_curves
 from shapaudit.learning.crossfit import cross_fit

@@ -5,7 +5,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import InputError
 from shapaudit.inference.intervals import infer

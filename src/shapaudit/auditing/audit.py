@@ -9,8 +9,8 @@ from shapaudit.auditing.result import Audit
 from shapaudit.auditing.run import Run
 from shapaudit.auditing.subject import prepare
 from shapaudit.causal.graph import as_graph
-from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
+from shapaudit.data.bins import Banding
 from shapaudit.data.sample import PerRow, in_row_order, row_labels
 from shapaudit.inference.intervals import critical_value
 from shapaudit.learning.crossfit import cross_fit

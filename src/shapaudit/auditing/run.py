@@ -13,9 +13,9 @@ from shapaudit.auditing.subject import Subject
 from shapaudit.auditing.verdicts import judge
 from shapaudit.causal.checks import check_causes
 from shapaudit.causal.graph import CausalGraph
-from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
-from shapaudit.data.columns import Bands, is_categorical
+from shapaudit.data.bins import LEAST_SHOWN_ROWS, Banding, Bands
+from shapaudit.data.columns import is_categorical
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.ale_curve import accumulate_over
 from shapaudit.explain.effects.ale_residual import residualized
@@ -221,7 +221,13 @@ class Run:
         for name, verdict, reason in methods.verdicts.table().itertuples(index=False):
             values = shap.values[:, shap.feature_names.index(name)]
             effect = combine(
-                sample.table[name], sample.mass, values, ales[name], curves.get(name), self.seed
+                sample.table[name],
+                sample.mass,
+                values,
+                ales[name],
+                curves.get(name),
+                self.seed,
+                LEAST_SHOWN_ROWS,
             )
             notes = methods.disagreements(name, effect)
             factors.append(Factor(name, verdict, reason, effect, conditional.get(name), notes))

@@ -7,12 +7,11 @@ import pandas as pd
 from scipy.interpolate import CubicSpline
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.columns import is_categorical, level_codes, numbers, quantiles
+from shapaudit.data.bins import commonest, quantiles
+from shapaudit.data.columns import OTHER, is_categorical, level_codes, numbers
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.regression.families import Family
-
-OTHER = "(other)"
 
 _GRID = np.r_[1, 5:100:5, 99]
 _KNOTS = np.array([1, 5, 15, 35, 65, 85, 95, 99])
@@ -44,7 +43,7 @@ def common_levels(column: pd.Series, mass: Floats, count: int) -> Grid:
     """Return up to `count` of a column's commonest labels, in their own order."""
     codes, levels = level_codes(column)
     totals = np.bincount(codes + 1, mass)[1:].astype(np.float64)
-    kept = np.sort(np.argsort(-totals, kind="stable")[:count])
+    kept = np.sort(commonest(totals, count)[0])
     return levels[kept], totals[kept] / totals[kept].sum(), _two_largest(totals[kept])
 
 
@@ -100,16 +99,15 @@ def _indicators(column: pd.Series, mass: Floats, informative: Floats) -> Dose:
     """Give each level a column, pooling those with too little in them to have their own."""
     codes, levels = level_codes(column)
     support = np.bincount(codes, informative)
-    order = np.argsort(-support, kind="stable")
-    count = min(int(np.sum(support >= _FEWEST_IN_LEVEL)), _MOST_LEVELS)
-    if count < len(levels) and support[order[count:]].sum() < _FEWEST_IN_LEVEL:
-        count -= 1
-    if count < 1:
+    kept = commonest(support, _MOST_LEVELS, support >= _FEWEST_IN_LEVEL)[0]
+    if len(kept) < len(levels) and support.sum() - support[kept].sum() < _FEWEST_IN_LEVEL:
+        kept = kept[:-1]
+    if not (count := len(kept)):
         raise InputError(
             f"Too few levels of {column.name!r} have {_FEWEST_IN_LEVEL} rows or events to be "
             "compared. Merge its levels, or use more data."
         )
-    kept = np.sort(order[:count])
+    kept = np.sort(kept)
     place = np.full(len(levels), count)
     place[kept] = np.arange(count)
     labels = pd.Index([*levels[kept], *([OTHER] if count < len(levels) else [])], dtype=object)

@@ -15,7 +15,7 @@ from shapaudit.causal.estimators import MOST_UNMATCHED, Estimate
 from shapaudit.causal.nuisance import Nuisance
 from shapaudit.causal.question import Question, coded
 from shapaudit.causal.sensitivity import Sensitivity, robustness, robustness_sentence, strength
-from shapaudit.data.columns import bands
+from shapaudit.data.bins import bands
 from shapaudit.data.frames import require_columns
 from shapaudit.errors import InputError
 from shapaudit.inference.intervals import Inference, critical_value

@@ -8,14 +8,12 @@ import numpy as np
 from shapaudit.arrays import Floats
 from shapaudit.causal.curves import HARDLY_ANY_OVERLAP, SCALES
 from shapaudit.causal.nuisance import Nuisance, retarget
-from shapaudit.causal.partial import GAUSSIAN, fit_partial, no_overlap, share_left
+from shapaudit.causal.partial import fit_partial, no_overlap, share_left
 from shapaudit.causal.question import Question, coded
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.inference.intervals import Inference, infer, infer_mean
-from shapaudit.regression.families import FAMILIES, Family
-
-BINOMIAL = FAMILIES["binomial"]
+from shapaudit.regression.families import BINOMIAL, GAUSSIAN, Family
 
 MOST_UNMATCHED = 0.05
 """Overlap is weak if a larger share of rows has next to no counterpart in the other arm."""

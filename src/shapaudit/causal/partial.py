@@ -17,9 +17,7 @@ from shapaudit.causal.question import Question
 from shapaudit.causal.terms import Terms
 from shapaudit.errors import InputError
 from shapaudit.inference.intervals import Inference, infer
-from shapaudit.regression.families import FAMILIES
-
-GAUSSIAN = FAMILIES["gaussian"]
+from shapaudit.regression.families import GAUSSIAN
 
 _NEWTON_ROUNDS = 20
 _FITTED_PER_TERM = 2

@@ -170,7 +170,7 @@ def splits(sample: Sample, folds: Any, n_folds: int, repeats: int, seed: int) ->
     if isinstance(folds, list | tuple) and folds and isinstance(folds[0], list | tuple):
         found = _from_pairs(folds, rows)
     else:
-        found = [pd.factorize(per_row(sample.table, folds, "Folds"))[0]]
+        found = [pd.factorize(per_row(sample.table, folds, "Folds", sample.index))[0]]
     if repeats not in (1, len(found)):
         raise InputError(f"`folds` holds {len(found)} splits, not {repeats}. Leave out `repeats`.")
     for fold_of in found:

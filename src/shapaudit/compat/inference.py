@@ -11,7 +11,7 @@ from scipy import special
 
 from shapaudit.arrays import Floats
 from shapaudit.compat.relativities import Source
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.sample import PerRow, Sample, as_sample, in_row_order
 from shapaudit.errors import InputError
 from shapaudit.explain.importance.model import as_importance
 from shapaudit.explain.importance.population import population_importance_of
@@ -19,7 +19,6 @@ from shapaudit.explain.importance.result import Importance, check_options
 from shapaudit.inference.intervals import infer, infer_mean
 from shapaudit.learning.crossfit import cross_fit
 from shapaudit.learning.default import best_constant
-from shapaudit.learning.users import family_for_link
 from shapaudit.regression.families import Family, choose_family
 from shapaudit.runtime.threads import running
 
@@ -77,6 +76,10 @@ class SHAPInference:
             self._sample = as_sample(self._values, y, exposure=exposure)
         else:
             rows, features = self._source.sample, list(self._source.model.features)
+            y, exposure = (
+                in_row_order(y, rows.index, "Target"),
+                in_row_order(exposure, rows.index, "Exposure"),
+            )
             exposure = rows.exposure if exposure is None else exposure
             self._sample = as_sample(rows.table[features], y, exposure=exposure)
         own = self._sample.features
@@ -99,7 +102,7 @@ class SHAPInference:
         with running(self._n_jobs):
             if self._source is None:
                 return self._from_bare_values(choose_family(sample, self._family))
-            family = family_for_link(sample, self._source.model.link, self._family)
+            family = choose_family(sample, self._family, self._source.model)
             fit = cross_fit(
                 sample, family, n_folds=self._n_folds, seed=self._seed, learner=self._learner
             )

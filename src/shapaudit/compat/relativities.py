@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Whole
-from shapaudit.data.columns import bands, is_categorical, numbers
+from shapaudit.data.bins import Banding, bands
+from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError

@@ -1,7 +1,6 @@
-"""One column as numbers, as level codes or as bands."""
+"""One column as numbers, as level codes or as labels."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypeVar
 
@@ -17,6 +16,7 @@ from shapaudit.runtime.threads import parallel_columns
 T = TypeVar("T")
 
 MISSING = "(missing)"
+OTHER = "(other)"
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -76,53 +76,6 @@ def recode(column: pd.Series, levels: pd.Index) -> Ints:
     return np.append(positions, -1)[codes]
 
 
-def quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
-    """Return the distinct weighted quantiles of the finite `values`. Each is an observed value."""
-    finite = np.isfinite(values) & (mass > 0)
-    values, mass = values[finite], mass[finite]
-    if len(values) == 0:
-        return values
-    if mass.min() == mass.max():  # One sort is quicker than selecting each quantile.
-        places = np.ceil(np.asarray(shares) * len(values)).astype(np.int64) - 1
-        return np.unique(np.sort(values)[places.clip(0, len(values) - 1)])
-    return np.unique(np.quantile(values, shares, weights=mass, method="inverted_cdf"))
-
-
-@dataclass(frozen=True, eq=False)
-class Bands:
-    """A column cut into levels or ranges. Missing values, if any, are the last band."""
-
-    index: Ints
-    """The band of each row."""
-    labels: tuple[str, ...]
-
-    def totals(self, values: Floats) -> Floats:
-        """Add up per-row `values` within each band."""
-        return np.bincount(self.index, values, len(self.labels)).astype(np.float64)
-
-
-def bands(column: pd.Series, mass: Floats, count: int = 10) -> Bands:
-    """Cut `column` into its levels or, past `count` distinct numbers, ranges of similar mass."""
-    if is_categorical(column) or column.nunique() <= count:
-        index, levels = level_codes(column)
-        labels = _distinct_labels(list(levels))
-    else:
-        values = numbers(column)
-        starts = quantiles(values, mass, np.arange(count) / count)
-        position = np.maximum(np.searchsorted(starts, values, side="right") - 1, 0)
-        index = np.where(np.isnan(values), -1, position)
-        ends = column.groupby(index).agg(["min", "max"]).drop(index=-1, errors="ignore")
-        points = list(dict.fromkeys(end for pair in ends.itertuples(index=False) for end in pair))
-        shown = dict(zip(points, _distinct_labels(points), strict=True))
-        labels = [
-            shown[low] if low == high else f"{shown[low]} to {shown[high]}"
-            for low, high in ends.itertuples(index=False)
-        ]
-    if (index < 0).any():
-        return Bands(np.where(index < 0, len(labels), index), (*labels, MISSING))
-    return Bands(index, tuple(labels))
-
-
 def label(value: object) -> str:
     """Write a level or a number as a reader would."""
     if isinstance(value, float | np.floating):
@@ -130,9 +83,9 @@ def label(value: object) -> str:
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
-def _distinct_labels(values: Sequence[object]) -> list[str]:
-    """Label each value, in full if short labels would confuse two of them, or one with missing."""
+def distinct_labels(values: Sequence[object]) -> list[str]:
+    """Label each value, in full if short labels would confuse it with another, or with none."""
     labels = list(map(label, values))
-    if len({*labels, MISSING}) > len(labels):
+    if len({*labels, MISSING, OTHER}) == len(labels) + 2:
         return labels
     return [repr(value) if isinstance(value, str) else str(value) for value in values]

@@ -85,7 +85,11 @@ class DefaultLearner:
             label, start = (label - start) / self.scale, np.zeros(len(sample))
         elif family.name != "binomial":
             unit = np.average(label, weights=sample.mass)
-            label, start = label / unit, start - np.log(unit)
+            # LightGBM refuses the odd refund or nil claim.
+            label, start = (
+                np.maximum(label / unit, 1e-6 * (family.name == "gamma")),
+                start - np.log(unit),
+            )
         mean = family.mean(start)
         spread = np.sum((sample.mass * family.score(label, mean)) ** 2)
         dispersion = spread / (sample.mass @ family.information(mean)) or 1.0

@@ -12,25 +12,12 @@ from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError, ModelError
 from shapaudit.learning.default import DefaultLearner
 from shapaudit.models.games.blackbox import has_black_box
-from shapaudit.models.links import Link
 from shapaudit.models.model import Model
 from shapaudit.models.read import read_model
-from shapaudit.regression.families import FAMILIES, Family, choose_family
+from shapaudit.regression.families import FAMILIES, Family
 
 # A forest can predict exactly 0 or 1, which has no link-scale value.
 _SMALLEST_SHARE_OF_MEAN = 0.01
-
-
-def family_for_link(sample: Sample, link: Link, family: str | None = None) -> Family:
-    """Return the named family, or else the one that suits the outcome and has a model's link."""
-    chosen = choose_family(sample, family)
-    if family is not None or chosen.link.name == link.name:
-        return chosen
-    if link.name == "log":
-        y = sample.response
-        name = "gamma" if y.min() > 0 else "poisson" if chosen.name == "binomial" else "tweedie"
-        return choose_family(sample, name)
-    return choose_family(sample, {"identity": "gaussian", "logit": "binomial"}.get(link.name))
 
 
 def on_link_scale(

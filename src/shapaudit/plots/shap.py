@@ -7,7 +7,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.columns import MISSING, bands, is_categorical, numbers
+from shapaudit.data.bins import bands
+from shapaudit.data.columns import MISSING, is_categorical, numbers
 from shapaudit.plots.style import BLUE, GREY, ORANGE, PALE, axes, bar_height, plain, tick
 
 _DOTS = 2000

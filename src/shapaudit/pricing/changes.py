@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Choices, rating_bands
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands, Choices, rating_bands
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError
 from shapaudit.plots.pricing import plot_moves, plot_segments
 from shapaudit.pricing.estimates import difference, interval, mean_of, ratio
 from shapaudit.pricing.moves import Moves
-from shapaudit.pricing.prices import outcome_family, prices, score, trained_family
+from shapaudit.pricing.prices import outcome_family, prices, score
 from shapaudit.pricing.tables import rows_of, stacked
-from shapaudit.regression.families import Family, choose_family
+from shapaudit.regression.families import Family, choose_family, model_family
 from shapaudit.result import About, Result
 from shapaudit.runtime.threads import running
 
@@ -149,7 +148,7 @@ def price_changes(
             sample,
             prices(before, sample),
             after,
-            family=trained_family(before.model, family)
+            family=model_family(before.model, family)
             if y is None
             else outcome_family(before, sample, family),
             refits=again,

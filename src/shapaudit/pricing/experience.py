@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from shapaudit.arrays import Floats
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands
 from shapaudit.data.sample import Sample
 from shapaudit.inference.intervals import critical_value
 from shapaudit.regression.families import Family

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Banding
 from shapaudit.data.batches import Batches
+from shapaudit.data.bins import Banding
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.outcome_curve import OutcomeCurve
 from shapaudit.inference.intervals import Inference, critical_value

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from shapaudit.arrays import Floats
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands
 from shapaudit.data.sample import Sample
 from shapaudit.inference.intervals import Inference
 from shapaudit.models.links import LOG, Link

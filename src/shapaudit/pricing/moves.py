@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from shapaudit.arrays import Array, Floats
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands
 from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import Sample
 from shapaudit.inference.intervals import adjust, critical_value

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Choices, rating_bands
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands, Choices, rating_bands
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError, ModelError

@@ -7,11 +7,9 @@ import numpy as np
 from shapaudit.arrays import Bools, Floats
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.learning.users import family_for_link
-from shapaudit.models.links import LOG, LOGIT
-from shapaudit.models.model import Model, Scored
+from shapaudit.models.model import Scored
 from shapaudit.models.read import read_model
-from shapaudit.regression.families import FAMILIES, Family, choose_family
+from shapaudit.regression.families import GAUSSIAN, Family, choose_family
 
 _LARGEST_COUNT = 5.0
 
@@ -26,25 +24,11 @@ def prices(scored: Scored, sample: Sample) -> Floats:
     return scored.model.mean(sample.with_offset(scored.prediction))
 
 
-def trained_family(model: Model, family: str | None) -> Family | None:
-    """Return the family that the user names, or else the one the model is known to follow."""
-    if family is None:
-        return FAMILIES.get("binomial" if model.link == LOGIT else model.family or "")
-    if family.lower() not in FAMILIES:
-        raise InputError(f"Unknown family {family!r}. Choose from {', '.join(FAMILIES)}.")
-    return FAMILIES[family.lower()]
-
-
 def outcome_family(scored: Scored, sample: Sample, family: str | None) -> Family:
-    """Return the named family, or else the one that suits both the model and the outcome."""
-    model = scored.model
-    if family is None and model.link == LOG and model.family in ("poisson", "tweedie"):
-        family = model.family
-    if model.link in (LOG, LOGIT):
-        return family_for_link(sample, model.link, family)
-    chosen = choose_family(sample, family)
+    """Return the family to score a model by: squared error if the outcome's own cannot."""
+    chosen = choose_family(sample, family, scored.model)
     unsuited = family is None and impossible(prices(scored, sample), chosen).any()
-    return FAMILIES["gaussian"] if unsuited else chosen
+    return GAUSSIAN if unsuited else chosen
 
 
 def impossible(mean: Floats, family: Family) -> Bools:

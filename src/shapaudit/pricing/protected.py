@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Choices, choose_cuts
 from shapaudit.data.batches import Whole, tallies
-from shapaudit.data.columns import Bands, is_categorical
+from shapaudit.data.bins import Bands, Choices, choose_cuts
+from shapaudit.data.columns import is_categorical
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.learning.crossfit import CrossFit, cross_fit

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Choices
+from shapaudit.data.bins import Choices
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError, ModelError

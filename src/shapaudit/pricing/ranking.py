@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands
 from shapaudit.pricing.estimates import Estimate, mean_of, ratio
 
 

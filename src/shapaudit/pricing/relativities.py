@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Banding, Choices
 from shapaudit.data.batches import Whole, as_batches, is_streamed
+from shapaudit.data.bins import Banding, Choices
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
@@ -17,8 +17,8 @@ from shapaudit.models.read import read_model
 from shapaudit.pricing.factor_plan import Plan
 from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.factor_table import Relativities
-from shapaudit.pricing.prices import outcome_family, trained_family
-from shapaudit.regression.families import Family
+from shapaudit.pricing.prices import outcome_family
+from shapaudit.regression.families import Family, model_family
 from shapaudit.runtime.threads import running
 
 
@@ -90,7 +90,7 @@ def relativities(
         banding = Banding.of(samples, read.features, bands, base_levels)
         batches = samples.derive(lambda s: Batch(s, read.on(s.table), banding(s.table)))
         plan = Plan(batches, read, banding, scale, level)
-        curves, known = None, trained_family(read, family)
+        curves, known = None, model_family(read, family)
         if y is not None:
             read.mean(np.zeros(1))  # Refuses a model whose output is no mean.
             batch = plan.batches.first
@@ -111,4 +111,4 @@ def relativities_of(
 ) -> Relativities:
     """Build the table from shared work: `shap` against the batch itself, `curves` on its bands."""
     plan = Plan(Whole(batch), batch.scored.model, banding, None, level)
-    return plan.carry_out(shap, curves, family or trained_family(plan.model, None))
+    return plan.carry_out(shap, curves, family or model_family(plan.model, None))

@@ -15,8 +15,7 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.data.banding import Cut
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands, Cut
 from shapaudit.data.sample import Sample
 from shapaudit.inference.intervals import Inference, cluster_adder, widening
 from shapaudit.limits import check_limit

@@ -3,7 +3,7 @@
 from scipy import sparse
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.columns import Bands
+from shapaudit.data.bins import Bands
 from shapaudit.inference.intervals import Inference
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from shapaudit.arrays import Array, Floats, Ints, frozen
-from shapaudit.data.columns import is_categorical, level_codes, numbers, quantiles
+from shapaudit.data.bins import quantiles
+from shapaudit.data.columns import is_categorical, level_codes, numbers
 from shapaudit.inference.intervals import cluster_totals
 from shapaudit.runtime.jit import kernel
 from shapaudit.runtime.threads import spans

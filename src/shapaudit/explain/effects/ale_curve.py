@@ -1,7 +1,7 @@
 """Accumulated local effects of one feature (Apley and Zhu, 2020), from totals that add up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from shapaudit.arrays import Bools, Floats, Ints
 from shapaudit.data.batches import Batches, Whole
-from shapaudit.data.columns import label, numbers
+from shapaudit.data.columns import MISSING, OTHER, label, numbers
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.grid import (
@@ -70,6 +70,19 @@ class ALE(Result):
         the bin that ends at the point. A missing value comes last.
         """
         return self._table.copy()
+
+    def pooled(self, least_rows: int) -> "ALE":
+        """Return the curve with the levels of fewer rows averaged into one."""
+        table = self._table
+        rare = (table["rows"] < least_rows) & (table["value"] != MISSING)
+        if not rare.any():
+            return self
+        rest, bounds = table[rare], ["effect", "lower", "upper"]
+        row = {"value": OTHER, "weight": rest["weight"].sum(), "rows": rest["rows"].sum()}
+        row |= dict(zip(bounds, np.average(rest[bounds], 0, rest["weight"]), strict=True))
+        table = pd.concat([table[~rare], pd.DataFrame([row | {"sparse": True}])])
+        last = np.argsort((table["value"] == MISSING).to_numpy(), kind="stable")
+        return replace(self, _table=table.take(last).reset_index(drop=True))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the curve and its band above a rug, with sparse regions shaded."""

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import rating_bands
-from shapaudit.data.columns import MISSING, is_categorical, label, numbers
+from shapaudit.data.bins import rating_bands
+from shapaudit.data.columns import MISSING, OTHER, is_categorical, label, numbers
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.ale_curve import ALE, accumulate
 from shapaudit.explain.effects.grid import Bins, Feature, feature_name
 from shapaudit.explain.effects.outcome_curve import OutcomeCurve, fit_curves
-from shapaudit.explain.model_scale import family_on
+from shapaudit.explain.model_scale import matching_family
 from shapaudit.explain.rows import drawn_by_mass
 from shapaudit.models.read import read_model
 from shapaudit.plots.curves import plot_feature_effect
@@ -125,7 +125,7 @@ def feature_effect(
         ale = accumulate(scored, sample, name, bins=bins, level=level)
         if y is not None:
             require_columns(sample.features, [name], "Feature")
-            matched = family_on(scored.model.link, sample, choose_family(sample, family))
+            matched = matching_family(scored.model.link, sample, choose_family(sample, family))
             if matched is None:
                 raise InputError(
                     f"Target {sample.target!r} cannot be fitted on the model's scale "
@@ -147,10 +147,19 @@ def combine(
     ale: ALE,
     outcome: OutcomeCurve | None = None,
     seed: int = 0,
+    least_rows: int = 1,
 ) -> FeatureEffect:
-    """Join results already computed. An `outcome` on another scale than `ale` is left out."""
+    """Join results already computed. An `outcome` on another scale than `ale` is left out.
+
+    Levels with fewer than `least_rows` are shown as one.
+    """
     rows = drawn_by_mass(mass, DOTS, seed)
     dots = _places(column.take(rows)).assign(effect=shap[rows], weight=mass[rows])
+    if ale.kind == "categorical":
+        ale = ale.pooled(least_rows)
+        dots["level"] = dots["level"].where(
+            dots["level"].isin(_places(ale.table()["value"])["level"]), OTHER
+        )
     comparable = outcome is not None and outcome.link.name == ale.link
     return FeatureEffect(ale, outcome if comparable else None, dots)
 

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.batches import Batches, Whole, tallies
-from shapaudit.data.columns import MISSING, is_categorical, numbers, quantiles, recode
+from shapaudit.data.bins import quantiles
+from shapaudit.data.columns import MISSING, OTHER, distinct_labels, is_categorical, numbers, recode
 from shapaudit.data.frames import require_columns
 from shapaudit.data.sample import Sample
 from shapaudit.data.tally import Tally
@@ -61,7 +62,10 @@ class Grid:
         """The points as a table shows them."""
         if self.kind != "categorical":
             return self.points.copy()
-        return pd.Series([*self.present, *[MISSING] * self.missing], dtype=object)
+        levels = list(self.present)
+        if {MISSING, OTHER} & set(levels):
+            levels = distinct_labels(levels)
+        return pd.Series([*levels, *[MISSING] * self.missing], dtype=object)
 
     @property
     def donors(self) -> pd.DataFrame:

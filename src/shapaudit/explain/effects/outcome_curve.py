@@ -14,8 +14,8 @@ import pandas as pd
 from scipy import sparse
 
 from shapaudit.arrays import Floats
-from shapaudit.data.banding import Choices, rating_bands
-from shapaudit.data.columns import Bands, is_categorical, numbers
+from shapaudit.data.bins import Bands, Choices, rating_bands
+from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.inference.intervals import Inference

@@ -24,6 +24,7 @@ from shapaudit.inference import intervals as inference
 from shapaudit.models.model import Scored
 from shapaudit.models.read import read_model
 from shapaudit.plots.importance import plot_changes
+from shapaudit.regression.families import choose_family, family_on
 from shapaudit.result import About, Result
 from shapaudit.runtime.threads import running
 
@@ -176,9 +177,12 @@ n_jobs, progress
         if y is not None and not others:
             from shapaudit.explain.importance.population import population_importance_of
             from shapaudit.learning.crossfit import cross_fit
-            from shapaudit.learning.users import family_for_link
 
-            chosen = family_for_link(sample, before.model.link, family)
+            chosen = (
+                choose_family(sample, family)
+                if family
+                else family_on(before.model.link, sample, before.model) or choose_family(sample)
+            )
             grouped = as_players(sample.features, feature_groups)
             crossfit = cross_fit(sample, chosen, seed=seed)
             noise = population_importance_of(crossfit, players=grouped, p=p)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.columns import is_categorical, numbers, quantiles
+from shapaudit.data.bins import quantiles
+from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.stats.hats import Hats, as_hats
 
 Pair = tuple[str, str]

@@ -1,4 +1,4 @@
-"""Rating bands: a column's levels, or ranges with round edges.
+"""Cutting columns: quantiles, pooled levels, and rating bands with round edges.
 
 Bands are chosen from a column's tally, so a streamed table gets the same bands as one in memory.
 """
@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats
+from shapaudit.arrays import Array, Bools, Floats, Ints
 from shapaudit.data.batches import Batches, Whole, tallies
 from shapaudit.data.columns import (
     MISSING,
-    Bands,
+    OTHER,
+    distinct_labels,
     is_categorical,
     label,
     map_columns,
@@ -24,10 +25,12 @@ from shapaudit.data.columns import (
 )
 from shapaudit.data.frames import require_columns
 from shapaudit.data.sample import Sample
-from shapaudit.data.tally import Tally
+from shapaudit.data.tally import Tally, tally
 from shapaudit.errors import InputError
+from shapaudit.limits import LIMITS
 
-OTHER = "(other)"
+LEAST_SHOWN_ROWS = 10
+"""A pack pools levels and bands with fewer rows, so that it describes no single person."""
 
 Choice = int | Sequence[float] | None
 """A number of bands, or the values at which bands start. None leaves it to the data."""
@@ -37,6 +40,50 @@ Choices = Mapping[str, Choice] | int | None
 _MOST_LEVELS = 1_000
 # Deciles, and narrower bands in the tails, where risk often changes fastest.
 _SHARES = np.array([0.015, 0.045, *np.arange(1, 10) / 10, 0.955, 0.985])
+
+
+def quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
+    """Return the distinct weighted quantiles of the finite `values`. Each is an observed value."""
+    finite = np.isfinite(values) & (mass > 0)
+    values, mass = values[finite], mass[finite]
+    if len(values) == 0:
+        return values
+    if mass.min() == mass.max():  # One sort is quicker than selecting each quantile.
+        places = np.ceil(np.asarray(shares) * len(values)).astype(np.int64) - 1
+        return np.unique(np.sort(values)[places.clip(0, len(values) - 1)])
+    return np.unique(np.quantile(values, shares, weights=mass, method="inverted_cdf"))
+
+
+def commonest(weight: Array, most: int, eligible: Bools | bool = True) -> tuple[Ints, Ints]:
+    """Keep the `most` heaviest levels among those `eligible`, and pool the rest.
+
+    Returns the kept levels, heaviest first, and each level's place among them. Pooled levels share
+    the place after the last.
+    """
+    # Rounding keeps the order of equal levels the same however their weights were added up.
+    order = np.argsort(-weight.astype(np.float32), kind="stable")
+    kept = order[np.broadcast_to(eligible, len(order))[order]][:most]
+    place = np.full(len(weight), len(kept))
+    place[kept] = np.arange(len(kept))
+    return kept, place
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """A column cut into levels or ranges. Missing values, if any, are the last band."""
+
+    index: Ints
+    """The band of each row."""
+    labels: tuple[str, ...]
+
+    def totals(self, values: Floats) -> Floats:
+        """Add up per-row `values` within each band."""
+        return np.bincount(self.index, values, len(self.labels)).astype(np.float64)
+
+    @classmethod
+    def whole(cls, rows: int) -> "Bands":
+        """Return one band that holds every row."""
+        return cls(np.zeros(rows, np.int64), ("all",))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +119,14 @@ class Cut:
         raise InputError(f"Feature {feature!r} has no level {value!r}. Choose from {shown}.")
 
 
-def choose_cut(counted: Tally, choice: Choice = None, *, name: str = "") -> Cut:
-    """Choose bands, none of them empty. Of labels, a count keeps those with the most mass."""
+def choose_cut(
+    counted: Tally, choice: Choice = None, *, name: str = "", least_rows: int = 1
+) -> Cut:
+    """Choose bands of at least `least_rows`. Of labels, a count keeps those with the most mass."""
     absent = counted.values.isna().to_numpy()
     missing = bool(counted.mass[absent].any())
     kept = ~absent & (counted.mass > 0)
-    column, mass = counted.values[kept], counted.mass[kept]
+    column, mass, rows = counted.values[kept], counted.mass[kept], counted.rows[kept]
     tail: tuple[str, ...] = (MISSING,) if missing else ()
     count = choice if isinstance(choice, int | np.integer) else None
     if count is not None and count < 2:
@@ -89,10 +138,10 @@ def choose_cut(counted: Tally, choice: Choice = None, *, name: str = "") -> Cut:
                 "of levels to keep, or merge its levels beforehand."
             )
         levels, most = pd.Index(np.asarray(column, object), dtype=object), count or _MOST_LEVELS
-        if len(levels) > most:
-            heaviest = np.argsort(-mass.astype(np.float32), kind="stable")[: most - 1]
+        if len(levels) > most or (rows < least_rows).any():
+            heaviest = commonest(mass, most - 1, rows >= least_rows)[0]
             levels, tail = levels[np.sort(heaviest)], (OTHER, *tail)
-        return Cut((*map(label, levels), *tail), missing, levels=levels)
+        return Cut((*distinct_labels(list(levels)), *tail), missing, levels=levels)
     values, dates = numbers(column), column.dtype.kind == "M"
     whole = not dates and bool((values == np.floor(values)).all())
     if choice is not None and count is None:
@@ -102,8 +151,21 @@ def choose_cut(counted: Tally, choice: Choice = None, *, name: str = "") -> Cut:
     else:
         shares = _SHARES if count is None else np.arange(1, count) / count
         edges = _round_edges(values, mass, shares, whole)
-    edges = edges[np.unique(np.searchsorted(edges, values, side="right"))[1:] - 1]
+    edges = _with_enough(edges, values, rows, least_rows)
     return Cut((*_labels(values, edges, whole, dates), *tail), missing, edges=edges)
+
+
+def _with_enough(edges: Floats, values: Floats, rows: Ints, least: int) -> Floats:
+    """Drop each edge that would leave fewer than `least` rows on either side of it."""
+    band = np.searchsorted(edges, values, side="right")
+    counts, kept = np.bincount(band, rows), []
+    below, above = 0, counts.sum()
+    for k in np.unique(band):
+        if min(below, above) >= least:
+            kept.append(k - 1)
+            below = 0
+        below, above = below + counts[k], above - counts[k]
+    return edges[kept]
 
 
 def _labels(values: Floats, edges: Floats, whole: bool, dates: bool) -> Iterator[str]:
@@ -163,12 +225,17 @@ def _roundest(low: float, high: float, aim: float, whole: bool) -> float:
     return high
 
 
-def choose_cuts(counted: Mapping[str, Tally], choices: Choices = None) -> dict[str, Cut]:
+def choose_cuts(
+    counted: Mapping[str, Tally], choices: Choices = None, least_rows: int = 1
+) -> dict[str, Cut]:
     """Cut each tallied feature. One count for all applies to the numeric features only."""
     if not isinstance(choices, Mapping):
         choices = {name: choices for name, t in counted.items() if not is_categorical(t.values)}
     require_columns(counted, choices, "The banded feature")
-    return {name: choose_cut(t, choices.get(name), name=name) for name, t in counted.items()}
+    return {
+        name: choose_cut(t, choices.get(name), name=name, least_rows=least_rows)
+        for name, t in counted.items()
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,11 +254,12 @@ class Banding:
         features: Sequence[str],
         choices: Choices = None,
         base_levels: Mapping[str, Any] | None = None,
+        least_rows: int = 1,
     ) -> "Banding":
         """Choose the bands. A base that is not given is the band with the most mass."""
         require_columns(features, base_levels or {}, "In base_levels,")
         counted = tallies(batches, features)
-        cuts = choose_cuts(counted, choices)
+        cuts = choose_cuts(counted, choices, least_rows)
         bases = {
             name: int(np.argmax(cuts[name](t.values).totals(t.mass).astype(np.float32)))
             for name, t in counted.items()
@@ -201,6 +269,13 @@ class Banding:
 
     def __call__(self, table: pd.DataFrame) -> dict[str, Bands]:
         return _cut_columns(self.cuts, table)
+
+
+def bands(column: pd.Series, mass: Floats, count: int = 10) -> Bands:
+    """Cut one column into its levels or, if it holds numbers, into about `count` ranges."""
+    if is_categorical(column):
+        return choose_cut(tally(column, np.ones(len(mass))), LIMITS["levels"])(column)
+    return choose_cut(tally(column, mass), count)(column)
 
 
 def rating_bands(sample: Sample, choices: Choices = None) -> dict[str, Bands]:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shapaudit.data.banding import choose_cut, rating_bands
+from shapaudit.data.bins import bands, choose_cut, rating_bands
 from shapaudit.data.sample import as_sample
 from shapaudit.data.tally import tally
 from shapaudit.errors import InputError
@@ -76,3 +76,23 @@ def test_bands_are_ordered_distinct_and_never_empty(seed):
         assert len(set(bands.labels)) == len(bands.labels) <= 27
         assert (bands.totals(sample.mass) > 0).all()
         assert (np.diff(bands.index[X[name].dropna().sort_values().index]) >= 0).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_band_has_fewer_rows_than_asked_for(seed):
+    rng = np.random.default_rng(seed)
+    values = pd.Series(rng.geometric(0.4, 300))
+    for column in (values, values.astype(str)):
+        cut = choose_cut(tally(column, np.ones(300)), least_rows=10)
+        rows = pd.Series(cut(column).totals(np.ones(300)), cut.labels)
+        assert len(rows) > 3
+        assert rows.sum() == 300
+        assert rows.drop("(other)", errors="ignore").min() >= 10
+
+
+def test_one_column_is_cut_with_missing_values_last_and_every_label_kept():
+    cut = bands(pd.Series(np.append(np.arange(1000.0), np.nan)), np.ones(1001), 2)
+    assert cut.labels == ("0 to 499", "500 and over", "(missing)")
+    assert cut.totals(np.ones(1001)).tolist() == [500, 500, 1]
+    labels = pd.Series([*"abc", "(missing)", None])
+    assert len(set(bands(labels, np.array([0.0, 1, 1, 1, 1]), 2).labels)) == 5
