@@ -8,10 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shapaudit.data import tally as tallying
-from shapaudit.data.batches import as_batches, tallies, total_mass
+from shapaudit.data.batches import tallies, total_mass
 from shapaudit.data.tally import stack, tally
 from shapaudit.errors import InputError
 from shapaudit.io import parquet
+from shapaudit.io.streams import as_batches
 
 N = 5000
 rng = np.random.default_rng(0)

@@ -129,3 +129,11 @@ def test_dependence_and_beeswarm_draw_every_row_of_a_small_table(world, feature)
     dots = sv.dependence(feature).collections[0].get_offsets()
     assert_allclose(dots[:, 1], np.sort(sv.table()[feature]))
     assert sum(len(swarm.get_offsets()) for swarm in sv.plot().collections) == X.size
+
+
+def test_one_row_needs_a_background(world):
+    model, X = world
+    for method in (sa.shap_values, sa.shap_interactions):
+        with pytest.raises(sa.InputError, match="`background`"):
+            method(model, X[:1])
+    assert_allclose(sa.shap_values(model, X[:1], X).values, sa.shap_values(model, X)[:1])

@@ -150,6 +150,94 @@ def test_the_data_being_read_is_never_overwritten(model, path):
             sa.shap_values(model, source, out=out)
 
 
+@pytest.mark.parametrize("kind", ["plain", "named", "two levels", "named as a feature"])
+@pytest.mark.parametrize("source", ["memory", "file", "folder", "dask"])
+def test_written_values_carry_the_rows_labels(model, path, kind, source):
+    table = X.sample(frac=1, random_state=0)
+    if kind == "two levels":
+        table = table.set_index([table.index.rename("policy"), table["fuel"].rename("line")])
+    elif kind != "plain":
+        table.index = [f"p{k}" for k in table.index]
+        table.index.name = "policy" if kind == "named" else "age"
+    given = table
+    if source == "file":
+        table.to_parquet(given := path)
+    elif source == "folder":
+        (given := path.with_name("set")).mkdir()
+        for k in range(12):
+            table[250 * k : 250 * (k + 1)].to_parquet(given / f"part.{k}.parquet")
+    elif source == "dask":
+        given = dd.from_map(lambda k: table[k : k + 750], range(0, 3000, 750), meta=table[:0])
+    out = sa.shap_values(model, given, out=path.with_name("shap.parquet")).path
+    for found in (pd.read_parquet(out), sa.shap_values(model, given).table()):
+        assert found.index.tolist() == table.index.tolist()
+        assert found.index.names == table.index.names
+        assert_allclose(found, sa.shap_values(model, table).values, atol=1e-12)
+
+
+def test_keys_label_the_rows_of_a_partitioned_folder_and_plain_rows_get_no_column(model, path):
+    table = X.assign(policy=np.random.default_rng(0).permutation(len(X)) + 2**60)
+    table.to_parquet(folder := path.with_name("set"), partition_cols=["fuel"])
+    out, expected = path.with_name("shap.parquet"), sa.shap_values(model, X).table()
+    sa.shap_values(model, folder, keys="policy", out=out)
+    found = pd.read_parquet(out).loc[table["policy"], X.columns]
+    assert_allclose(found, expected, atol=1e-12)
+    assert set(read_schema(out).names) == {*X, "policy"}
+    for plain in (TABLE, path):
+        sa.shap_values(model, plain, out=out)
+        assert read_schema(out).names == list(TABLE)
+    with pytest.raises(sa.InputError, match="'age' has blanks"):
+        sa.shap_values(model, X, keys="age")
+
+
+def test_interaction_values_are_written_and_add_up(model, tmp_path):
+    written = sa.shap_interactions(model, X[5:50], X, out=tmp_path / "pairs.parquet")
+    found, expected = pd.read_parquet(written.path), sa.shap_interactions(model, X[5:50], X)
+    assert_allclose(found["age:power"], 2 * expected.values[:, 0, 2])
+    assert_allclose(found.sum(axis=1) + written.base_value, model.predict(X[5:50], raw_score=True))
+    assert found.index.tolist() == list(range(5, 50))
+
+
+def test_a_numeric_hive_key_is_a_number_to_the_model(tmp_path):
+    table = X.assign(year=np.repeat([9, 10, 2021], 1000))
+    model = LGBMRegressor(n_estimators=10, verbose=-1, n_jobs=1).fit(table, y + table["year"])
+    table.to_parquet(tmp_path, partition_cols=["year"])
+    found = sa.shap_values(model, tmp_path)
+    assert_allclose(found.values.sum(axis=1) + found.base_value, model.predict(table))
+
+
+@pytest.mark.parametrize("column", ["age", "fuel", "region"])
+@pytest.mark.parametrize("empty", [None, np.nan])
+def test_a_file_or_batch_of_nulls_gives_the_answers_of_the_table(model, path, column, empty):
+    (folder := path.with_name("set")).mkdir()
+    TABLE[:1500].assign(**{column: empty}).to_parquet(folder / "a.parquet")
+    TABLE[1500:].to_parquet(folder / "b.parquet")
+    table = TABLE.assign(**{column: TABLE[column].mask(TABLE.index < 1500)})
+    assert_same(answers(model, folder), answers(model, table))
+
+
+def test_a_list_column_that_the_model_does_not_read_changes_nothing(model, path):
+    table = TABLE.assign(tags=[None] * 1000 + [[1, 2]] * 2000)
+    table.to_parquet(path)
+    for source in (path, table):
+        shap, importance, *others = answers(model, source)
+        assert (shap.pop("tags") == 0).all()
+        assert_same([shap, importance.query("feature != 'tags'"), *others], answers(model, TABLE))
+    assert sa.redundancy(table[["age", "power", "tags"]], y).features == ("age", "power")
+
+
+def test_no_link_or_dask_frame_lets_the_data_be_overwritten(model, path):
+    before = path.read_bytes()
+    (folder := path.with_name("set")).mkdir()
+    (folder / "part.parquet").symlink_to(path)
+    (soft := path.with_name("soft.parquet")).symlink_to(path)
+    (hard := path.with_name("hard.parquet")).hardlink_to(path)
+    for source, out in ((path, soft), (path, hard), (folder, path), (dd.read_parquet(path), path)):
+        with pytest.raises(sa.InputError, match="part of the data being read"):
+            sa.shap_values(model, source, out=out)
+    assert path.read_bytes() == before
+
+
 class TestOnACluster:
     def test_the_answers_are_the_same_after_a_worker_is_killed(
         self, model, client, without_a_cluster, tmp_path

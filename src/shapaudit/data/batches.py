@@ -4,29 +4,21 @@ A method is written once, as functions of a batch whose results add up. It gets 
 to rounding, however the rows are cut.
 """
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any, Generic, TypeVar
 
-import narwhals as nw
-import pandas as pd
-
 from shapaudit.data.columns import map_columns
-from shapaudit.data.frames import Table
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.sample import Sample
 from shapaudit.data.tally import Tally, tally
 from shapaudit.errors import InputError
-from shapaudit.io.parquet import ParquetTable
-from shapaudit.runtime.cluster import cluster_stream
-from shapaudit.runtime.threads import tracked
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_EMPTY = "The table is empty (0 rows). Give a table with data in it."
+EMPTY = "The table is empty (0 rows). Give a table with data in it."
 
 
 class Batches(ABC, Generic[T]):
@@ -54,7 +46,7 @@ class Batches(ABC, Generic[T]):
         found = self.map(function, label)
         for first in found:
             return reduce(_add, found, first)
-        raise InputError(_EMPTY)
+        raise InputError(EMPTY)
 
 
 def _add(left: Any, right: Any) -> Any:
@@ -95,83 +87,6 @@ class _Derived(Batches[T]):
     @cached_property
     def first(self) -> T:
         return self.step(self.source.first)
-
-
-@dataclass(frozen=True, eq=False)
-class _Files(Batches[pd.DataFrame]):
-    table: ParquetTable
-
-    def map(self, function: Callable[[pd.DataFrame], R], label: str | None = None) -> Iterator[R]:
-        return tracked(map(function, self.table.frames()), label, self.table.batch_count)
-
-    @property
-    def first(self) -> pd.DataFrame:
-        return _first(self.table.frames())
-
-
-@dataclass(frozen=True, eq=False)
-class _Partitions(Batches[pd.DataFrame]):
-    partitions: Sequence[Any]
-
-    def map(self, function: Callable[[pd.DataFrame], R], label: str | None = None) -> Iterator[R]:
-        task = partial(_unless_empty, function)
-        for found in cluster_stream(task, self.partitions, label):
-            yield from found
-
-    @property
-    def first(self) -> pd.DataFrame:
-        return _first(partition.compute() for partition in self.partitions)
-
-
-def _unless_empty(function: Callable[[pd.DataFrame], R], frame: pd.DataFrame) -> list[R]:
-    return [function(frame)] if len(frame) else []
-
-
-def _first(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    for frame in frames:
-        if len(frame):
-            return frame
-    raise InputError(_EMPTY)
-
-
-def is_streamed(table: Table) -> bool:
-    """Tell whether `table` is a path or a Dask DataFrame, and so is read in batches."""
-    return isinstance(table, str | os.PathLike) or nw.dependencies.is_dask_dataframe(table)
-
-
-def as_batches(
-    X: Table,
-    *,
-    weights: PerRow = None,
-    exposure: PerRow = None,
-    offset: PerRow = None,
-    groups: PerRow = None,
-    name: str = "X",
-) -> Batches[Sample]:
-    """Do as `as_sample` does, for a table, the path of Parquet data or a Dask DataFrame."""
-    options = {"weights": weights, "exposure": exposure, "offset": offset}
-    if not is_streamed(X):
-        return Whole(as_sample(X, groups=groups, name=name, **options))
-    if groups is not None:
-        raise InputError(
-            f"{name} is read in batches, across which clusters cannot be followed. Leave out "
-            "`groups`, or load the table into memory."
-        )
-    for option, value in options.items():
-        if not isinstance(value, str | None):
-            raise InputError(
-                f"{name} is read in batches, so `{option}` must be the name of one of its columns."
-            )
-    on_disk = isinstance(X, str | os.PathLike)
-    frames = _Files(ParquetTable.open(X)) if on_disk else _Partitions(X.to_delayed())
-    return frames.derive(partial(_as_batch, name, options))
-
-
-def _as_batch(name: str, options: dict[str, Any], frame: pd.DataFrame) -> Sample:
-    try:
-        return as_sample(frame, name=name, partial=True, **options)
-    except InputError as error:
-        raise InputError(f"In one batch of {name}: {error}") from None
 
 
 def total_mass(batches: Batches[Sample]) -> tuple[float, int]:

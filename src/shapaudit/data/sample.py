@@ -36,7 +36,7 @@ class Sample:
     table: pd.DataFrame
     """Every column given."""
     features: tuple[str, ...]
-    """The columns that no option names."""
+    """The columns that no option names, except `lists`."""
     named: bool
     """False if the columns came with positions only."""
     restore: Callable[[pd.DataFrame], Any]
@@ -53,6 +53,8 @@ class Sample:
     """The label coded 1, if the target has two labels."""
     index: pd.Index | None = None
     """The rows' labels, if the table came with any."""
+    lists: tuple[str, ...] = ()
+    """The columns that would be features if they did not hold lists or records."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -77,6 +79,11 @@ class Sample:
         if self.exposure is None:
             return self.y
         return np.divide(self.y, self.exposure, out=np.zeros(len(self)), where=self.exposure > 0)
+
+    def with_lists(self) -> "Sample":
+        """Make `lists` features too, for a method that leaves their values to the model."""
+        wanted = {*self.features, *self.lists}
+        return replace(self, features=tuple(n for n in self.table.columns if n in wanted), lists=())
 
     def with_offset(self, eta: Floats) -> Floats:
         """Add the offset, if there is one, to link-scale predictions of shape (..., rows)."""
@@ -115,8 +122,10 @@ def as_sample(
     table, index = as_frame(X, name), row_labels(X)
     options = (y, weights, exposure, offset, groups)
     taken = {option for option in options if isinstance(option, str)}
+    lists = tuple(str(name) for name, column in table.items() if _holds_lists(column))
+    taken.update(lists)
     features = tuple(column for column in table.columns if column not in taken)
-    fields: dict[str, Any] = {"weights": np.ones(len(table)), "index": index}
+    fields: dict[str, Any] = {"weights": np.ones(len(table)), "index": index, "lists": lists}
     if y is not None:
         fields |= _target(per_row(table, y, "Target", index), positive)
     elif positive is not None:
@@ -143,6 +152,14 @@ def as_sample(
     if not (partial or sample.mass.any()):
         raise InputError("No row has both weight and exposure above zero. Give some rows both.")
     return sample
+
+
+def _holds_lists(column: pd.Series) -> bool:
+    if column.dtype != object:
+        return column.dtype.type in (list, dict)
+    cells = column.to_numpy()
+    first = cells[0 if pd.notna(cells[:1])[0] else np.argmax(pd.notna(cells))]
+    return isinstance(first, list | dict | set | np.ndarray)
 
 
 def row_labels(table: Table) -> pd.Index | None:

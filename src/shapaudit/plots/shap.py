@@ -43,7 +43,7 @@ def beeswarm(values: Floats, data: pd.DataFrame, label: str, ax: Axes | None = N
         ax.scatter(x, line + height, s=6, c=colours, linewidths=0, rasterized=True)
     ax.axvline(0, color=PALE, zorder=0)
     ax.set_yticks(range(data.shape[1]), [tick(name) for name in data.columns])
-    ax.set(ylim=(data.shape[1] - 0.4, -0.6), xlabel=_with_count(label, len(values)))
+    ax.set(ylim=(data.shape[1] - 0.4, -0.6), xlabel=_with_count(plain(label), len(values)))
     bar = ax.figure.colorbar(ScalarMappable(cmap=_LOW_TO_HIGH), ax=ax, aspect=40, pad=0.02)
     bar.set_ticks([0, 1], labels=["low", "high"])
     bar.set_label("Feature value (grey: a label, or missing)", labelpad=-12, fontsize="small")
@@ -86,7 +86,7 @@ def dependence(
     ax.bar(centres, heights, 0.9 * width, color=PALE, transform=ax.get_xaxis_transform(), zorder=0)
     ax.scatter(x, values[rows], s=7, color=BLUE, alpha=0.35, linewidths=0, rasterized=True)
     ax.axhline(0, color=GREY, linewidth=0.6)
-    ax.set(xlabel=_with_count(plain(column.name), len(values)), ylabel=label)
+    ax.set(xlabel=_with_count(plain(column.name), len(values)), ylabel=plain(label))
     return ax
 
 
@@ -122,7 +122,7 @@ def waterfall(
         ax.axvline(x, color=PALE, zorder=0)
         ax.text(x, y, f"{name} {x:.4g}", ha="center", va="center", fontsize="small")
     ax.set_yticks(lines, [tick(name) for name in steps.index[::-1]])
-    ax.set(xlabel=label, ylim=(-1.3, len(sizes) + 0.3))
+    ax.set(xlabel=plain(label), ylim=(-1.3, len(sizes) + 0.3))
     ax.margins(x=0.18)
     return ax
 
@@ -132,5 +132,5 @@ def bars(sizes: pd.Series, label: str, ax: Axes | None = None) -> Axes:
     ax = axes(ax, height=bar_height(len(sizes)))
     ax.barh(range(len(sizes)), sizes.to_numpy(), color=BLUE)
     ax.set_yticks(range(len(sizes)), [tick(name) for name in sizes.index])
-    ax.set(xlabel=label, ylim=(len(sizes) - 0.4, -0.6))
+    ax.set(xlabel=plain(label), ylim=(len(sizes) - 0.4, -0.6))
     return ax

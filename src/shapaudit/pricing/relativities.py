@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from shapaudit.arrays import Floats
-from shapaudit.data.batches import Whole, as_batches, is_streamed
+from shapaudit.data.batches import Whole
 from shapaudit.data.bins import Banding, Choices
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.outcome_curve import OutcomeCurve, fit_curves
+from shapaudit.io.streams import as_batches, is_streamed
 from shapaudit.models.read import read_model
 from shapaudit.pricing.factor_plan import Plan
 from shapaudit.pricing.factor_sums import Batch

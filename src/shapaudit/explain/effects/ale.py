@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shapaudit.data.batches import as_batches, is_streamed
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.ale_curve import ALE, accumulate_over
 from shapaudit.explain.effects.grid import Bins, Feature, as_list, feature_name, feature_names
 from shapaudit.explain.effects.surface import Surface
+from shapaudit.io.streams import as_batches, is_streamed
 from shapaudit.models.read import read_model
 from shapaudit.runtime.threads import running
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from shapaudit.data.batches import as_batches
 from shapaudit.data.frames import Table
 from shapaudit.data.players import FeatureGroups, as_players
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.explain.importance.model import model_importance_over
 from shapaudit.explain.importance.result import Importance, check_options
+from shapaudit.io.streams import as_batches
 from shapaudit.models.read import read_model
 from shapaudit.runtime.threads import running
 

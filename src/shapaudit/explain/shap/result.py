@@ -1,6 +1,7 @@
 """SHAP values and interaction values, with their tables and plots."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from shapaudit.data.columns import is_categorical, label
 from shapaudit.data.frames import require_columns
 from shapaudit.errors import InputError
 from shapaudit.models.model import choose_output
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,6 +30,7 @@ class ShapValues(Result):
     """The background's mean prediction, per output if there are several."""
     feature_names: tuple[str, ...]
     _data: pd.DataFrame
+    """The features' values, indexed by the rows' labels."""
     weights: Floats
     """How much each explained row counts in averages."""
     link: str
@@ -78,20 +80,23 @@ class ShapValues(Result):
         if self.values.ndim == 2:
             return self
         k = self.output_names.index(name)
-        return replace(
+        one = replace(
             self,
             values=self.values[..., k],
             se=None if self.se is None else self.se[..., k],
             base_value=float(np.asarray(self.base_value)[k]),
             output_names=(name,),
         )
+        return one.stating(self.positive, self.unknown_share)
 
     def table(self) -> pd.DataFrame:
-        """Return a row per explained row and a column per feature, or per feature and output."""
+        """Return the rows under their labels, with a column per feature (and output)."""
         columns = pd.Index(self.feature_names)
         if self.values.ndim == 3:
             columns = pd.MultiIndex.from_product([columns, self.output_names])
-        return pd.DataFrame(self.values.reshape(len(self), -1), columns=columns, copy=True)
+        return pd.DataFrame(
+            self.values.reshape(len(self), -1), self._data.index, columns, copy=True
+        )
 
     def mean_abs(self, output: str | int | None = None) -> pd.Series:
         """Return each feature's weighted mean absolute value, largest first."""
@@ -115,6 +120,7 @@ class ShapValues(Result):
             error_std=self.se,
         )
 
+    @with_notes
     def plot(
         self, ax: "Axes | None" = None, *, top_n: int = 15, output: str | int | None = None
     ) -> "Axes":
@@ -123,8 +129,9 @@ class ShapValues(Result):
 
         names = list(self.mean_abs(output).index[:top_n])
         values = self.select(output).values[:, [self.feature_names.index(n) for n in names]]
-        return beeswarm(values, self._data.reindex(columns=names), self._axis_label, ax)
+        return beeswarm(values, self._data.reindex(columns=names), self._axis_label(output), ax)
 
+    @with_notes
     def dependence(
         self,
         feature: str,
@@ -141,7 +148,7 @@ class ShapValues(Result):
 
         require_columns([n for n in self.feature_names if n in self._data], [feature], "Feature")
         values = self.select(output).values[:, self.feature_names.index(feature)]
-        ax = dependence(self._data[feature], values, self.weights, self._axis_label, ax)
+        ax = dependence(self._data[feature], values, self.weights, self._axis_label(output), ax)
         for curves in overlay if isinstance(overlay, list | tuple) else [overlay]:
             if (scale := getattr(curves, "scale", self.link)) != self.link:
                 raise InputError(
@@ -153,6 +160,7 @@ class ShapValues(Result):
             ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
         return ax
 
+    @with_notes
     def waterfall(
         self,
         row: int,
@@ -172,11 +180,13 @@ class ShapValues(Result):
             for name in self.feature_names
         ]
         steps = pd.Series(one.values[row], names)
-        return waterfall(steps, float(one.base_value), f"Prediction ({self.link} scale)", top_n, ax)
+        axis = self._axis_label(output, "Prediction")
+        return waterfall(steps, float(one.base_value), axis, top_n, ax)
 
-    @property
-    def _axis_label(self) -> str:
-        return "SHAP value" if self.link == "identity" else f"SHAP value ({self.link} scale)"
+    def _axis_label(self, output: str | int | None, quantity: str = "SHAP value") -> str:
+        if self.values.ndim == 3:
+            quantity += f" for {choose_output(self.output_names, output)}"
+        return quantity if self.link == "identity" else f"{quantity} ({self.link} scale)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -230,6 +240,20 @@ class ShapInteractions(Result):
         table = pd.DataFrame(records, columns=["feature_a", "feature_b", "output", "mean_abs"])
         return table.sort_values("mean_abs", ascending=False, kind="stable", ignore_index=True)
 
+    def by_pair(self) -> ShapValues:
+        """Return each main effect and each pair, "a:b", as a feature. They add up as before."""
+        names, count = self.feature_names, len(self.feature_names)
+        a, b = (np.r_[np.arange(count), side] for side in np.triu_indices(count, 1))
+        cells = np.where(a == b, 1.0, 2.0).reshape(-1, *[1] * (self.values.ndim - 3))
+        flat = replace(
+            self.shap,
+            values=cells * self.values[:, a, b],
+            se=None if self.se is None else cells * self.se[:, a, b],
+            feature_names=(*names, *map(":".join, combinations(names, 2))),
+        )
+        return flat.stating(self.positive, self.unknown_share)
+
+    @with_notes
     def plot(
         self, ax: "Axes | None" = None, *, top_n: int = 15, output: str | int | None = None
     ) -> "Axes":
@@ -240,4 +264,4 @@ class ShapInteractions(Result):
         table = table[table["output"] == choose_output(self.shap.output_names, output)][:top_n]
         pairs = table["feature_a"] + " and " + table["feature_b"]
         sizes = pd.Series(table["mean_abs"].to_numpy(), pairs)
-        return bars(sizes, "Mean absolute interaction", ax)
+        return bars(sizes, self.shap._axis_label(output, "Mean absolute interaction"), ax)

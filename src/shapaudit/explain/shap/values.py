@@ -1,8 +1,9 @@
 """Interventional SHAP values and interaction values."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.batches import Batches, as_batches, is_streamed, total_mass
-from shapaudit.data.frames import Table, require_columns
+from shapaudit.data.batches import Batches, total_mass
+from shapaudit.data.frames import Table, as_names, require_columns
 from shapaudit.data.players import FeatureGroups, as_players
-from shapaudit.data.sample import PerRow, Sample
+from shapaudit.data.sample import PerRow, Sample, counts_rows
 from shapaudit.data.tally import stack
 from shapaudit.errors import InputError
 from shapaudit.explain.shap.result import ShapInteractions, ShapValues
+from shapaudit.io.streams import as_batches, is_streamed
 from shapaudit.limits import check_limit
 from shapaudit.models.games.blackbox import has_black_box
 from shapaudit.models.model import Background, Model, Scored
@@ -41,6 +43,7 @@ def shap_values(
     exposure: PerRow = None,
     feature_groups: FeatureGroups | None = None,
     output: str | int | None = None,
+    keys: str | Sequence[str] = (),
     out: str | os.PathLike[str] | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -57,13 +60,15 @@ def shap_values(
         The rows to explain. Columns match the model's by name; one that it lacks gets zeros.
         The path of Parquet data, or a Dask DataFrame, is read in batches, as is such a background.
     background : table, optional
-        The reference rows. By default, all of `X`.
+        The reference rows. By default, all of `X`, which must then have more than one.
     weights, exposure : column name or array, optional
         Each background row counts in proportion to its weight times its exposure.
     feature_groups : mapping of names to lists of columns, optional
         Each group plays as one feature.
     output : label or position, optional
         Explain just this class or target. By default, all of them.
+    keys : column name or list of them, optional
+        Columns that label the rows in `table()` and in `out`. By default, the index of `X`.
     out : path, optional
         Write the values to this Parquet file, a batch at a time, and return a `ShapFile`.
     seed : int, default=0
@@ -79,14 +84,13 @@ def shap_values(
         Values on the model's link scale, of shape (n_rows, n_features), with a last axis for
         outputs if there are several. Each row adds up to its prediction less `base_value`.
     """
+    path = _destination(out, model, X, background)
     with running(n_jobs, progress):
-        rows, job = _set_up(model, X, background, weights, exposure, feature_groups, output)
-        if out is None:
-            return _gathered(rows.map(lambda batch: job.values(batch, seed), "SHAP values"))
-        from shapaudit.explain.shap.file import write_values
-
+        rows, job = _set_up(model, X, background, weights, exposure, feature_groups, output, keys)
+        if path is None:
+            return _gathered(rows.map(lambda batch: job.values(batch, seed), "SHAP values"), job)
         pieces = rows.map(lambda batch: job.values(batch, seed, keep_data=False), "SHAP values")
-        return write_values(pieces, Path(out), X, background)
+        return _written(pieces, path, job)
 
 
 def shap_interactions(
@@ -98,11 +102,12 @@ def shap_interactions(
     exposure: PerRow = None,
     feature_groups: FeatureGroups | None = None,
     output: str | int | None = None,
+    keys: str | Sequence[str] = (),
     out: str | os.PathLike[str] | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = False,
-) -> ShapInteractions:
+) -> "ShapInteractions | ShapFile":
     """Split each SHAP value into a main effect and interactions with the other features.
 
     Parameters are as for `shap_values`, but `X` must be in memory.
@@ -112,19 +117,39 @@ def shap_interactions(
     ShapInteractions
         Values of shape (n_rows, n_features, n_features), with a last axis for outputs if there
         are several. Each pair's Shapley interaction index is split equally between its two cells,
-        and the diagonal holds what is left of each SHAP value.
+        and the diagonal holds what is left of each SHAP value. With `out`, a `ShapFile` with a
+        column for each main effect and one, "a:b", for both cells of each pair.
     """
     if is_streamed(X):
         raise InputError("Interaction values need X in memory. Load the rows to explain.")
+    path = _destination(out, model, X, background)
     with running(n_jobs, progress):
-        rows, job = _set_up(model, X, background, weights, exposure, feature_groups, output, 2)
-        shap, matrices = _gathered([job.values(rows.first, seed)]), []
+        options = (weights, exposure, feature_groups, output, keys)
+        rows, job = _set_up(model, X, background, *options, order=2)
+        shap, matrices = _gathered([job.values(rows.first, seed)], job), []
         for k, (scored, held) in enumerate(zip(rows.first[1], job.backgrounds, strict=True)):
             pairs = scored.attribute(held, SHAPLEY_PAIRS, seed)
             own = shap.values if shap.values.ndim == 2 else shap.values[..., k]
             se = None if pairs.se is None else _symmetric(pairs.se, np.full_like(own, np.nan))
             matrices.append(Attribution(_symmetric(pairs.values, own), se))
-        return ShapInteractions(*_stacked(matrices), shap)
+        found = ShapInteractions(*_stacked(matrices), shap)
+        found = found.stating(shap.positive, shap.unknown_share)
+        return found if path is None else _written([found.by_pair()], path, job)
+
+
+def _destination(out: str | os.PathLike[str] | None, *inputs: Any) -> Path | None:
+    if out is None:
+        return None
+    from shapaudit.explain.shap.file import check_out
+
+    check_out(Path(out), *inputs)
+    return Path(out)
+
+
+def _written(pieces: Iterable[ShapValues], path: Path, job: "_Job") -> "ShapFile":
+    from shapaudit.explain.shap.file import write_values
+
+    return write_values(pieces, path, labelled=job.labelled)
 
 
 def shap_of(scored: Scored, mass: Floats, seed: int = 0) -> ShapValues:
@@ -132,7 +157,8 @@ def shap_of(scored: Scored, mass: Floats, seed: int = 0) -> ShapValues:
     found, model = scored.own_attribution(mass, seed=seed), scored.model
     base = float(mass / mass.sum() @ scored.prediction)
     about = (model.link.name, tuple(model.outputs), len(scored))
-    return ShapValues(found.values, found.se, base, model.features, scored.frame, mass, *about)
+    shap = ShapValues(found.values, found.se, base, model.features, scored.frame, mass, *about)
+    return shap.stating(model.positive, float(scored.unknown.mean()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +169,8 @@ class _Job:
     backgrounds: tuple[Background, ...]
     bases: tuple[float, ...]
     background_rows: int
+    labelled: bool
+    """Whether the rows have labels, beyond their positions."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -157,7 +185,9 @@ class _Job:
         base = self.bases[0] if len(self.bases) == 1 else np.array(self.bases)
         data = sample.table.reindex(columns=list(model.features) if keep_data else [])
         about = (model.link.name, tuple(model.outputs), self.background_rows)
-        return ShapValues(values, se, base, self.names, data, sample.mass, *about)
+        data.index = sample.index if self.labelled and sample.index is not None else data.index
+        found = ShapValues(values, se, base, self.names, data, sample.mass, *about)
+        return found.stating(model.positive, float(outputs[0].unknown.mean()))
 
 
 def _set_up(
@@ -168,19 +198,23 @@ def _set_up(
     exposure: PerRow,
     feature_groups: FeatureGroups | None,
     output: str | int | None,
+    keys: str | Sequence[str],
     order: int = 1,
 ) -> tuple[Batches[_Batch], _Job]:
     """Check the inputs, and reduce the background in one pass."""
     if background is None:
         samples = reference = as_batches(X, weights=weights, exposure=exposure)
-        first = samples.first
+        roles: set[str] = set()
     else:
         reference = as_batches(
             background, weights=weights, exposure=exposure, name="The background"
         )
-        samples, roles = as_batches(X), set(reference.first.table) - set(reference.first.features)
-        kept = tuple(name for name in samples.first.features if name not in roles)
-        first = replace(samples.first, features=kept)
+        samples, roles = as_batches(X), {o for o in (weights, exposure) if isinstance(o, str)}
+    if keys := as_names(keys):
+        samples = samples.derive(partial(_keyed, keys))
+    first = samples.first.with_lists()
+    first = replace(first, features=tuple(n for n in first.features if n not in {*roles, *keys}))
+    labelled = first.index is not None and (is_streamed(X) or not counts_rows(first.index))
     # Reading the model scans the rows, so the least that the result can be is checked first.
     remedy = "Explain fewer rows at a time, or stream them from Parquet to `out`."
     fewest = len(feature_groups or first.features)
@@ -193,20 +227,37 @@ def _set_up(
     outputs = [read.select(name) for name in read.outputs]
     rows = others = samples.derive(lambda s: (s, [each.on(s.table) for each in outputs]))
     if background is not None:
+        if named and reference.first.named:
+            _aligned(reference.first, named, read.features)
+            read_model(read, reference.first)  # Matches its levels to the model's, as for X.
         others = reference.derive(
             lambda s: (s, [each.on(_aligned(s, named, each.features)) for each in outputs])
         )
     mass, count = total_mass(reference)
+    if background is None and count == 1:
+        raise InputError(
+            "X has one row, which as its own background would get a zero for every feature. Pass "
+            "`background`: the rows to compare it with, such as the training data."
+        )
 
     def summarise(batch: _Batch) -> list[tuple[Background, float]]:
         share = batch[0].mass / mass
         return [(s.as_background(share, players), np.sum(share * s.prediction)) for s in batch[1]]
 
     held, bases = zip(*others.total(summarise, "Reading the background"), strict=True)
-    return rows, _Job(read, held, tuple(map(float, bases)), count)
+    return rows, _Job(read, held, tuple(map(float, bases)), count, labelled)
 
 
-def _gathered(pieces: Iterable[ShapValues]) -> ShapValues:
+def _keyed(keys: tuple[str, ...], sample: Sample) -> Sample:
+    """Label the rows by their `keys`."""
+    require_columns(sample.table.columns, keys, "Key")
+    for key in keys:
+        if sample.table[key].hasnans:
+            raise InputError(f"Key column {key!r} has blanks. Choose one that labels every row.")
+    return replace(sample, index=sample.table[list(keys)].set_index(list(keys)).index)
+
+
+def _gathered(pieces: Iterable[ShapValues], job: _Job) -> ShapValues:
     kept, cells = [], 0
     for piece in pieces:
         kept.append(piece)
@@ -214,19 +265,21 @@ def _gathered(pieces: Iterable[ShapValues]) -> ShapValues:
         check_limit("result cells", cells, "The result", "Write it to a Parquet file with `out`.")
     errors = [piece.se for piece in kept if piece.se is not None]
     se = np.concatenate(errors) if any(each.any() for each in errors) else None
-    if len(kept) == 1:
-        return replace(kept[0], se=se)
-    return replace(
-        kept[0],
-        values=np.concatenate([piece.values for piece in kept]),
-        se=se,
-        _data=stack([piece._data for piece in kept]),
-        weights=np.concatenate([piece.weights for piece in kept]),
-    )
+    whole = replace(kept[0], se=se)
+    if len(kept) > 1:
+        data = stack([piece._data for piece in kept])
+        if job.labelled:
+            data.index = whole._data.index.append([piece._data.index for piece in kept[1:]])
+        values = np.concatenate([piece.values for piece in kept])
+        weights = np.concatenate([piece.weights for piece in kept])
+        whole = replace(whole, values=values, _data=data, weights=weights)
+    unknown = sum(len(piece) * (piece.unknown_share or 0) for piece in kept)
+    return whole.stating(job.model.positive, unknown / len(whole))
 
 
 def _aligned(reference: Sample, named: bool, features: tuple[str, ...]) -> pd.DataFrame:
     """Return the background with the columns of X, matched by name or else by position."""
+    reference = reference.with_lists()
     if reference.named and named:
         try:
             require_columns(reference.table.columns, features, "Feature")
