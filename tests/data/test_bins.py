@@ -72,10 +72,10 @@ def test_bands_are_ordered_distinct_and_never_empty(seed):
         }
     )
     sample = as_sample(X, weights=np.r_[1, rng.integers(0, 3, n - 1)])
-    for name, bands in rating_bands(sample).items():
-        assert len(set(bands.labels)) == len(bands.labels) <= 27
-        assert (bands.totals(sample.mass) > 0).all()
-        assert (np.diff(bands.index[X[name].dropna().sort_values().index]) >= 0).all()
+    for name, cut in rating_bands(sample).items():
+        assert len(set(cut.labels)) == len(cut.labels) <= 27
+        assert (cut.totals(sample.mass) > 0).all()
+        assert (np.diff(cut.index[X[name].dropna().sort_values().index]) >= 0).all()
 
 
 @pytest.mark.parametrize("seed", range(5))
