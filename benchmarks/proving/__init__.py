@@ -1,0 +1,1 @@
+"""Coverage, width, false alarms and power, on worlds drawn from a seed."""
