@@ -8,7 +8,7 @@ import pandas as pd
 from common import best_time, show
 
 import shapaudit as sa
-from shapaudit.data.roles import assign_roles
+from shapaudit.auditing.roles import assign_roles
 from shapaudit.io.files import load_table
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from shapaudit.auditing.factors import Factor
+from shapaudit.auditing.roles import Roles
 from shapaudit.auditing.summary import Summary, summarise
 from shapaudit.auditing.verdicts import Verdicts
 from shapaudit.causal.checks import CausalChecks
 from shapaudit.causal.curves import Curves
-from shapaudit.data.roles import Roles
 from shapaudit.explain.importance.result import Importance
 from shapaudit.explain.importance.sample_size import SampleSizeCheck
 from shapaudit.explain.importance.versions import VersionComparison

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapaudit.data.roles import Roles, assign_roles
+from shapaudit.auditing.roles import Roles, assign_roles
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError, ModelError
 from shapaudit.io.files import load_table

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from shapaudit import InputError
-from shapaudit.data.roles import assign_roles
+from shapaudit.auditing.roles import assign_roles
 
 N = 2000
 
