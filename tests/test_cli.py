@@ -32,7 +32,10 @@ def calls(tmp_path, monkeypatch):
         seen.append({"data": data, **options})
         verdicts = pd.DataFrame({"feature": ["[/red]", "\x1b[2J:car:"], "verdict": "proxy"})
         roles = SimpleNamespace(remarks=["List it under `features`."])
-        return SimpleNamespace(save=Path.touch, verdicts=lambda: verdicts, roles=roles)
+        summary = SimpleNamespace(scope="Rows.", cautions=["Few."])
+        return SimpleNamespace(
+            save=Path.touch, verdicts=lambda: verdicts, roles=roles, summary=lambda: summary
+        )
 
     monkeypatch.setitem(vars(sa), "audit", audit)
     return seen
@@ -90,8 +93,31 @@ def test_the_command_line_overrides_the_toml_file_whose_paths_are_its_own(calls)
     assert (first["base_levels"], first["read_options"]) == ({"power": "6"}, {"day_first": True})
     run("report --seed 0 --feature c --held-out split --config job/audit.toml")
     assert (calls[1]["features"], calls[1]["seed"], calls[1]["held_out"]) == (["c"], 0, "split")
+    assert calls[1]["command"].startswith("shapaudit report book.csv --target n --out pack.html")
     run(calls[1]["command"].removeprefix("shapaudit "))
-    assert calls[2] == calls[1]
+    assert calls[2] == calls[1] | {"data": Path("book.csv")}
+
+
+@pytest.mark.parametrize("toml", [False, True])
+def test_what_a_model_does_not_record_is_declared_for_both_versions(calls, toml):
+    Path("audit.toml").write_text(
+        'positive = false\nlink = "log"\nintercept = false\nmodel-missing = -999\n'
+        'new-levels = true\n[levels]\narea = ["a, b", "01", 2]\n'
+    )
+    flags = (
+        "--positive False --link log --no-intercept --model-missing -999 --new-levels "
+        """--levels 'area="a, b",01,2'"""
+    )
+    flags = "--config audit.toml" if toml else flags
+    run(f"{REPORT} --model model.json --compare-model book.csv {flags}")
+    run(calls[0]["command"].removeprefix("shapaudit "))
+    declared = {"link": "log", "intercept": False, "missing": -999, "new_levels": True}
+    declared["levels"] = {"area": ["a, b", "01", "2"]}
+    assert len(calls) == 2
+    for call in calls:
+        assert call["positive"] == "False"
+        assert vars(call["model"]) == vars(sa.as_model(Path("model.json"), **declared))
+        assert vars(call["compare_model"]) == vars(sa.as_model(Path("book.csv"), **declared))
 
 
 def fails(line, message, status=1):
@@ -131,6 +157,8 @@ def test_a_bad_toml_file_is_refused(calls, toml, message):
         (f"{REPORT} --config absent.toml", "'absent.toml': No such file"),
         (f"{REPORT} --base-level age", "FEATURE=LEVEL"),
         (f"{REPORT} --held-out split --all-held-out", "--held-out or --all-held-out, not both"),
+        (f"{REPORT} --model-missing 0", "--model-missing is about your own model"),
+        (f"{REPORT} --model model.json --levels area", "COLUMN=A,B,C"),
         ("demo --out pack.txt", "one of .html"),
     ],
 )

@@ -3,7 +3,9 @@
 The numerical libraries are imported inside the commands, so that help and refusals come at once.
 """
 
+import csv
 import io
+import os
 import re
 import shlex
 import signal
@@ -28,10 +30,12 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 _FORMATS = (".html", ".xlsx", ".json")
 _COLUMNS, _MODELS, _ANALYSIS, _FILE = "Columns", "Models", "Analysis", "Reading the data file"
+_DECLARED = "What the model does not record (applies to both versions)"
 _READ_OPTIONS = (
     *("sheet", "encoding", "separator", "decimal", "day_first"),
     *("header_row", "skip_footer", "missing", "text"),
 )
+_PATHS = ("data", "out", "model", "compare_model", "graph")
 # The library's messages name its options, as in `day_first`. Most flags are the same words.
 _FLAGS = {"features": "--feature", "base_levels": "--base-level", "n_jobs": "--jobs"}
 
@@ -109,6 +113,9 @@ def report(
     weights: Annotated[Text, _option(_COLUMNS, "COLUMN", "How much each row counts.")] = None,
     offset: Annotated[Text, _option(_COLUMNS, "COLUMN", "Added on the link scale.")] = None,
     groups: Annotated[Text, _option(_COLUMNS, "COLUMN", "Marks one customer's rows.")] = None,
+    positive: Annotated[
+        Text, _option(_COLUMNS, "LABEL", "Of the target's two labels, the one to code 1.")
+    ] = None,
     drop: Annotated[Texts, _option(_COLUMNS, "COLUMN", "Leave this out. Repeatable.")] = None,
     feature: Annotated[Texts, _option(_COLUMNS, "COLUMN", "Use only these. Repeatable.")] = None,
     categorical: Annotated[
@@ -127,10 +134,28 @@ def report(
     all_held_out: Annotated[
         bool, _option(_MODELS, None, "The model saw none of these rows.", "--all-held-out")
     ] = False,
+    link: Annotated[Text, _option(_DECLARED, "NAME", "identity, log or logit.")] = None,
+    intercept: Annotated[
+        bool | None,
+        _option(
+            _DECLARED, None, "Whether XGBoost's intercept is used.", "--intercept/--no-intercept"
+        ),
+    ] = None,
+    model_missing: Annotated[
+        float | None, _option(_DECLARED, "NUMBER", "What it takes as missing; nan for nothing.")
+    ] = None,
+    levels: Annotated[
+        Texts, _option(_DECLARED, "COLUMN=A,B,C", "The levels behind its codes. Repeatable.")
+    ] = None,
+    new_levels: Annotated[
+        bool, _option(_DECLARED, None, "Many levels are truly new to it.", "--new-levels")
+    ] = False,
     family: Annotated[
         Text,
         _option(
-            _ANALYSIS, "NAME", "gaussian, binomial, poisson, gamma or tweedie. Default: infer."
+            _ANALYSIS,
+            "NAME",
+            "gaussian, binomial, poisson, gamma, tweedie or tweedie:1.3. Default: infer.",
         ),
     ] = None,
     graph: Annotated[File, _option(_ANALYSIS, "FILE", "A causal graph, to add effects.")] = None,
@@ -164,6 +189,11 @@ def report(
         for path in out:
             check_destination(path, _FORMATS, inputs)
         given = _one_held_out(context)
+        declared: dict[str, Any] = {"link": link, "intercept": intercept, "missing": model_missing}
+        declared |= {
+            "levels": dict(map(_levels, levels or ())) or None,
+            "new_levels": new_levels or None,
+        }
         audit = sa.audit(
             data,
             target=target,
@@ -171,9 +201,10 @@ def report(
             weights=weights,
             offset=offset,
             groups=groups,
+            positive=positive,
             family=family,
-            model=model,
-            compare_model=compare_model,
+            model=_declared(model, declared),
+            compare_model=compare_model and _declared(compare_model, declared),
             output=output,
             held_out=given["all_held_out"] or given["held_out"],
             features=feature or None,
@@ -212,6 +243,25 @@ def _one_held_out(context: typer.Context) -> dict[str, Any]:
     return given
 
 
+def _declared(path: Path | None, options: Mapping[str, Any]) -> Any:
+    """Return a model's path, with whatever the user has declared about it."""
+    stated = {name: value for name, value in options.items() if value is not None}
+    if not stated:
+        return path
+    if path is None:
+        name = next(iter(stated)).replace("missing", "model_missing")
+        raise InputError(f"`{name}` is about your own model. Give `model` too.")
+    return sa.as_model(path, **stated)
+
+
+def _levels(listed: str) -> tuple[str, list[str]]:
+    if not (parts := re.fullmatch("(.+?)=(.+)", listed)):
+        raise InputError(
+            f"`levels` is {listed!r}. Write it as COLUMN=A,B,C, in the order of the codes."
+        )
+    return parts[1].strip(), next(csv.reader([parts[2]]))
+
+
 def _base_level(pair: str) -> tuple[str, str]:
     if not (parts := re.fullmatch("(.+?)=(.+)", pair)):
         raise InputError(f"`base_level` is {pair!r}. Write it as FEATURE=LEVEL, such as Area=C.")
@@ -219,8 +269,15 @@ def _base_level(pair: str) -> tuple[str, str]:
 
 
 def _command(context: typer.Context, given: Mapping[str, Any]) -> str:
-    """Write the command that reruns this report, with the TOML file's settings spelt out."""
-    words = ["shapaudit", "report", str(given["data"])]
+    """Write the command that reruns this report, with the TOML file's settings spelt out.
+
+    Files are written without their folders, which can name a person or a client.
+    """
+
+    def written(name: str | None, value: Any) -> str:
+        return os.path.basename(os.path.abspath(value)) if name in _PATHS else str(value)
+
+    words = ["shapaudit", "report", written("data", given["data"])]
     for option in context.command.params:
         value = given.get(option.name or "")
         if option.name in ("data", "config") or not _is_set(value) or value == option.default:
@@ -229,7 +286,7 @@ def _command(context: typer.Context, given: Mapping[str, Any]) -> str:
             words.append(option.opts[0] if value else option.secondary_opts[0])
         else:
             for one in value if isinstance(value, list | tuple) else [value]:
-                words += [option.opts[0], str(one)]
+                words += [option.opts[0], written(option.name, one)]
     return shlex.join(words)
 
 
@@ -240,13 +297,16 @@ def _deliver(audit: "Audit", paths: Sequence[Path]) -> None:
     for path in paths:
         audit.save(path)
     console = Console(markup=False, emoji=False, highlight=False)
-    for remark in audit.roles.remarks:
+    summary = audit.summary()
+    for remark in (summary.scope, *audit.roles.remarks):
         console.print(_for_terminal(remark), soft_wrap=True)
     table = Table("Verdict", "Features", box=None, pad_edge=False)
     table.columns[1].overflow = "fold"
     for verdict, features in audit.verdicts().groupby("verdict", sort=False)["feature"]:
         table.add_row(str(verdict), _for_terminal(", ".join(features)))
     console.print(table)
+    for caution in summary.cautions:
+        console.print(_for_terminal(f"Caution: {caution}"), soft_wrap=True)
     for path in paths:
         console.print(_for_terminal(f"Wrote {path}"), soft_wrap=True)
 

@@ -1,6 +1,8 @@
 """Command-line options from a TOML file."""
 
+import csv
 import difflib
+import io
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -41,6 +43,10 @@ def read_config(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"{where} sets an option that is already set. Keep one of the two.")
         if name == "base_level" and isinstance(value, dict):
             value = [f"{feature}={level}" for feature, level in value.items()]
+        if name == "levels" and isinstance(value, dict):
+            value = [f"{column}={_csv_line(known, where)}" for column, known in value.items()]
+        if name == "positive" and isinstance(value, bool | float):
+            value = str(value)
         kind = options[name]
         kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
         if get_origin(kind) is list:
@@ -49,6 +55,13 @@ def read_config(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
         else:
             found[name] = _convert(value, kind, path.parent, where)
     return found
+
+
+def _csv_line(levels: Any, where: str) -> str:
+    if not isinstance(levels, list):
+        raise InputError(f"{where} has {levels!r}, but must give each column a list of levels.")
+    csv.writer(line := io.StringIO(), lineterminator="").writerow(levels)
+    return line.getvalue()
 
 
 def _convert(value: Any, kind: type, folder: Path, where: str) -> Any:

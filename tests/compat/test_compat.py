@@ -66,7 +66,8 @@ def test_relativities_are_those_of_the_core_under_familiar_names(model):
     sr = SHAPRelativities(model, X, exposure, categorical_features=["years"]).fit()
     table = sr.extract_relativities(base_levels={"years": 0})
     core = sa.relativities(model, X, exposure, {"years": 0}, bands={"years": 16}).table()
-    assert_allclose(table[["relativity", "lower_ci"]], core[["relativity", "lower"]])
+    based = table.feature == "years"
+    assert_allclose(table[based][["relativity", "lower_ci"]], core[based][["relativity", "lower"]])
     assert (table.feature == "years").sum() == 16
     assert table.equals(sa.extract_relativities(model, X, exposure, ["years"], {"years": 0}))
 
@@ -76,6 +77,19 @@ def test_relativities_are_those_of_the_core_under_familiar_names(model):
     assert all(check.passed for check in sr.validate().values())
     assert sr.extract_continuous_curve("a", 30, "isotonic").relativity.is_monotonic_increasing
     assert sr.plot_relativities(["a", "years"]).axes
+
+
+def test_the_default_base_is_the_lowest_level_and_numbers_are_set_against_their_mean(model):
+    X, _, exposure = portfolio(3000, 1)
+    sr = SHAPRelativities(model, X, exposure, categorical_features=["years"])
+    table = sr.extract_relativities().set_index("feature")
+    shap = pd.DataFrame(np.asarray(sr.shap_values()) * exposure[:, None], columns=NAMES)
+    means = shap["years"].groupby(X["years"]).sum() / np.bincount(X["years"], exposure)
+    assert_allclose(table.loc["years", "relativity"], np.exp(means - means.min()))
+    assert_allclose(table.loc["a", "relativity"], np.exp(table.loc["a", "mean_shap"]))
+    assert (
+        sr.extract_relativities(base_levels={"a": 0}).query("feature == 'a'").relativity.eq(1).any()
+    )
 
 
 def test_what_cannot_be_done_is_refused_with_the_reason(model):

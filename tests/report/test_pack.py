@@ -13,7 +13,6 @@ import pytest
 
 import shapaudit as sa
 from shapaudit.report.blocks import Figure
-from shapaudit.report.page import render
 
 SCRIPT, MATHS, FORMULA = "<script>alert(1)</script>", "$x^2$", "=1+1"
 LONG = "a_name_without_any_spaces_" * 4
@@ -88,9 +87,10 @@ def test_a_browser_shows_it_with_no_errors_or_requests_at_any_width(html):
     assert events == [html.as_uri()]
 
 
-def test_an_option_named_in_a_remark_is_set_as_code_and_markup_stays_text(audit):
+def test_an_option_named_in_a_remark_is_set_as_code_and_markup_stays_text(audit, tmp_path):
     roles = replace(audit.roles, remarks=("Set `groups` for <b>`Mine`</b>.",))
-    page = render(replace(audit, roles=roles)).decode()
+    replace(audit, roles=roles).save(tmp_path / "pack.html")
+    page = (tmp_path / "pack.html").read_text(encoding="utf-8")
     assert "Set <code>groups</code> for &lt;b&gt;`Mine`&lt;/b&gt;." in page
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from shapaudit.auditing import provenance
@@ -10,12 +11,15 @@ from shapaudit.auditing.run import Run
 from shapaudit.auditing.subject import prepare
 from shapaudit.causal.graph import as_graph
 from shapaudit.data.batches import Whole
-from shapaudit.data.bins import Banding
+from shapaudit.data.bins import LEAST_SHOWN_ROWS, Banding
 from shapaudit.data.sample import PerRow, in_row_order, row_labels
 from shapaudit.inference.intervals import critical_value
+from shapaudit.io.output import existing_paths
 from shapaudit.learning.crossfit import cross_fit
+from shapaudit.models.model import Scored
 from shapaudit.pricing.prices import known_dispersion
-from shapaudit.regression.families import choose_family
+from shapaudit.regression.families import choose_family, family_remarks
+from shapaudit.result import Result
 from shapaudit.runtime.threads import running, stage
 from shapaudit.stats.bandfit import check_band_count
 
@@ -30,6 +34,7 @@ def audit(
     weights: PerRow = None,
     offset: PerRow = None,
     groups: PerRow = None,
+    positive: Any = None,
     family: str | None = None,
     drop: Collection[str] = (),
     categorical: Collection[str] = (),
@@ -61,8 +66,12 @@ def audit(
     features : list of str, optional
         By default, every column with no other role, except identifiers, free text, constants and
         columns that give the target away.
+    positive : label, optional
+        Of a target with two values, the one to code 1. By default it is the one that does not mean
+        "no" or "control", or else the later in alphabetical order.
     family : str, optional
-        gaussian, binomial, poisson, gamma or tweedie. By default it is inferred from the target.
+        gaussian, binomial, poisson, gamma or tweedie, or "tweedie:1.3" to set the power. By default
+        it is inferred from the model and the target.
     drop, categorical, protected : list of str
         Columns to leave out; columns whose numbers are codes; and columns that are never features
         but are checked for proxies.
@@ -96,22 +105,21 @@ def audit(
     Audit
         With `verdicts()`, `save(path)` and each method's own result.
     """
-    given = dict(locals())
     critical_value(level)
-    roles = ("target", "exposure", "weights", "offset", "groups", "held_out", "features", "drop")
-    for name in roles[:6]:
-        given[name] = in_row_order(given[name], row_labels(data), name.capitalize())
+    per_row = {"target": target, "exposure": exposure, "weights": weights, "offset": offset}
+    per_row |= {"groups": groups, "held_out": held_out}
+    index = row_labels(data)
+    columns = {name: in_row_order(given, index, f"`{name}`") for name, given in per_row.items()}
+    columns |= {"features": features, "drop": drop, "categorical": categorical}
+    columns |= {"protected": protected, "positive": positive, "seed": seed}
+    models = {"model": model, "compare_model": compare_model, "output": output}
+    models |= {"allow_pickle": allow_pickle}
+    analysis = {"family": family, "graph": graph, "threshold": threshold, "level": level}
+    analysis |= {"base_levels": base_levels, "title": title, "read_options": read_options}
+    arguments = _changed({"data": data, **columns, **models, **analysis})
     with running(n_jobs, progress):
         with stage("Reading the data"):
-            subject = prepare(
-                data,
-                {name: given[name] for name in (*roles, "categorical", "protected", "seed")},
-                model=model,
-                compare_model=compare_model,
-                output=output,
-                allow_pickle=allow_pickle,
-                read_options=read_options or {},
-            )
+            subject = prepare(data, columns, **models, read_options=read_options or {})
         sample = subject.roles.sample
         causes = None if graph is None else as_graph(graph)
         if causes is not None:
@@ -119,32 +127,52 @@ def audit(
         bases = {
             subject.roles.resolve(k, "Base level for"): v for k, v in (base_levels or {}).items()
         }
-        banding = Banding.of(Whole(sample), sample.features, base_levels=bases)
-        chosen = choose_family(sample, family)
+        banding = Banding.of(
+            Whole(sample), sample.features, base_levels=bases, least_rows=LEAST_SHOWN_ROWS
+        )
+        chosen = choose_family(sample, family, subject.model.model if subject.model else None)
         if known_dispersion(chosen, None):  # Its relativities need a fit on all the bands.
             check_band_count(banding.cuts.values())
         fit = cross_fit(sample, chosen, seed=seed, whole=subject.model is None)
         scored = subject.model or fit.whole
         assert scored is not None
         run = Run(subject, fit, scored, banding, level, seed)
+        remarks = (*subject.roles.remarks, *family_remarks(sample, chosen))
+        unknown = _unknown_share(subject.model)
+        results = {
+            name: _stating(found, sample.positive, unknown)
+            for name, found in run.results(threshold, causes).items()
+        }
         return Audit(
-            heading=title or f"Audit of {sample.target}",
-            roles=subject.roles,
-            family=fit.family.name,
+            heading=title or f"Audit of {sample.outcome}",
+            roles=replace(subject.roles, remarks=remarks),
+            family=chosen.name,
+            power=chosen.power if chosen.name == "tweedie" else None,
             family_inferred=family is None,
             model=scored.model.description,
             model_given=subject.model is not None,
-            **run.results(threshold, causes),
+            positive=sample.positive,
+            unknown_share=unknown,
+            other_unknown_share=_unknown_share(subject.other),
+            **results,
             omitted=run.omitted,
-            provenance=provenance.record(_changed(given), command, sample, scored.prediction),
+            provenance=provenance.record(arguments, command, sample, scored.prediction),
+            inputs=existing_paths(*provenance.files(arguments).values()),
         )
 
 
 def _changed(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the arguments that can change the results and are not at their defaults."""
-    defaults = {name: p.default for name, p in inspect.signature(audit).parameters.items()}
-    return {
-        name: value
-        for name, value in given.items()
-        if name not in ("command", "n_jobs", "progress") and value is not defaults[name]
-    }
+    """Return the arguments that are not at their defaults, in the order of the signature."""
+    parameters = inspect.signature(audit).parameters.items()
+    return {n: given[n] for n, p in parameters if given.get(n, p.default) is not p.default}
+
+
+def _unknown_share(scored: Scored | None) -> float | None:
+    return None if scored is None else float(scored.unknown.mean())
+
+
+def _stating(found: Any, positive: str | None, unknown_share: float | None) -> Any:
+    """Make a method's result state what the audit does."""
+    if isinstance(found, Result):
+        return found.stating(positive, unknown_share)
+    return found

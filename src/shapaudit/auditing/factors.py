@@ -85,7 +85,7 @@ class Methods:
             else "more. It may have fitted noise, or borrowed credit from a correlated feature"
         )
         return (
-            f"The outcome supports a typical SHAP value of {say(low)} to {say(high)}, "
+            f"The outcome supports a typical effect of {say(low)} to {say(high)}, "
             "and the model "
             f"gives {say(size)}, which is {cause}."
         )

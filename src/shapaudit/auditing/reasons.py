@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapaudit.explain.permutation.own_part import OwnPart
+from shapaudit.plots.verdicts import TIMES
 from shapaudit.regression.families import Family
 
 DISTINCT = 0.5
@@ -14,6 +15,7 @@ _NEAR_COPY = 0.1
 _COPY = 0.01
 """With less, what is left of it may be only the error in predicting it."""
 _NAMED = 3
+_LARGEST_FACTOR = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,25 @@ class Scale:
     def of(cls, family: Family, target: str) -> "Scale":
         if family.name == "gaussian":
             return cls(f"in {target}", False)
-        return cls(
-            f"of {'the odds of' if family.name == 'binomial' else 'expected'} {target}", True
-        )
+        measure = "the odds of" if family.name == "binomial" else "expected"
+        return cls(f"on {measure} {target}", True)
 
     def amount(self, effect: float) -> str:
-        digits = 2 if self.relative else 3
-        value = 100 * effect if self.relative else effect
-        number = np.format_float_positional(value, digits, unique=False, fractional=False, trim="-")
-        return f"{number}%" if self.relative else number
+        """Write an effect: as the factor that it multiplies by, if it is a logarithm."""
+        if not np.isfinite(effect):
+            return "" if np.isnan(effect) else "no limit"
+        if not self.relative:
+            return _rounded(effect, 3)
+        if effect > np.log(_LARGEST_FACTOR):
+            return f"over {TIMES}{_LARGEST_FACTOR:,}"
+        rise = float(np.expm1(effect))
+        # A factor near 1 keeps two digits of its distance from 1.
+        factor = _rounded(1 + rise, 2) if rise >= 1 else _rounded(1 + float(f"{rise:.2g}"), 5)
+        return TIMES + factor
+
+
+def _rounded(value: float, digits: int) -> str:
+    return np.format_float_positional(value, digits, unique=False, fractional=False, trim="-")
 
 
 @dataclass(frozen=True)
@@ -140,7 +152,7 @@ def decide(case: Case, threshold: float, scale: Scale, level: float) -> tuple[st
         )
     reach = f"as large as {say(own.upper)} {scale.unit}" if own.upper < np.inf else "of any size"
     return "undecided", (
-        f"Its own effect could be zero ({_p(case.p_adjusted)}) or {reach}, past {bar}, so more "
+        f"Its own effect could be nil ({_p(case.p_adjusted)}) or {reach}, past {bar}, so more "
         "data are needed."
     )
 
@@ -148,7 +160,8 @@ def decide(case: Case, threshold: float, scale: Scale, level: float) -> tuple[st
 def _interval(part: OwnPart, scale: Scale, level: float) -> str:
     say = scale.amount
     ends = f"to {say(part.upper)}" if part.upper < np.inf else "or more"
-    return f"{say(part.estimate)} {scale.unit} ({level:.0%} interval {say(part.lower)} {ends})"
+    interval = f"{100 * level:g}% interval {say(part.lower)} {ends}"
+    return f"{say(part.estimate)} {scale.unit} ({interval})"
 
 
 def _p(value: float) -> str:

@@ -11,7 +11,7 @@ def reconcile(sample: Sample, mean: Floats, held_out: Bools | None) -> pd.DataFr
     """Return item and value: counts and totals, and what the model's `mean` expects in all."""
     assert sample.y is not None
     weighted = "" if (sample.weights == 1).all() else ", weighted"
-    target = sample.target if sample.positive is None else f"{sample.target} = {sample.positive}"
+    target = sample.outcome
     items: dict[str, float] = {"Rows read, all of them analysed": len(sample)}
     if held_out is not None:
         items["Rows declared held out from the model's training"] = int(held_out.sum())
@@ -24,8 +24,13 @@ def reconcile(sample: Sample, mean: Floats, held_out: Bools | None) -> pd.DataFr
         items[f"Total exposure{weighted}"] = sample.mass.sum()
         items["Smallest exposure"] = sample.exposure.min()
         items["Largest exposure"] = sample.exposure.max()
-    total = float(sample.weights @ sample.y)
-    items[f"Total of {target}{weighted}"] = total
+    amounts = sample.weights * sample.y
+    items[f"Total of {target}{weighted}"] = total = float(amounts.sum())
+    if sample.exposure is not None and (idle := sample.exposure == 0).any():
+        total = float(amounts[~idle].sum())
+        items["Rows of zero exposure, which carry no weight"] = int(idle.sum())
+        items[f"Total of {target} on rows of zero exposure"] = amounts[idle].sum()
+        items[f"Total of {target} on the other rows"] = total
     items["Total that the model expects"] = float(sample.mass @ mean)
     per = "Mean" if sample.exposure is None else "Per unit of exposure, mean"
     items[f"{per} of {target}"] = total / sample.mass.sum()

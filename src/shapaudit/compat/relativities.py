@@ -1,7 +1,7 @@
 """`SHAPRelativities`: SHAP values and factor tables under their familiar names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -111,6 +111,7 @@ class SHAPRelativities:
         self._model = read_model(model, self._sample).select(None)
         self._background = background_data
         self._categorical = list(categorical_features or ())
+        require_columns(self._model.features, continuous_features or (), "In continuous_features,")
         require_columns(self._model.features, self._categorical, "In categorical_features,")
 
     def _explain(self, sample: Sample) -> ShapValues:
@@ -161,11 +162,25 @@ class SHAPRelativities:
         return float(self._model.mean(np.asarray(self._values.base_value)))
 
     def _table(self, base_levels: Mapping[str, Any] | None, level: float) -> Relativities:
-        sample = self._sample
-        counts = {name: sample.table[name].nunique() for name in self._categorical}
-        banding = Banding.of(Whole(sample), self._model.features, counts, base_levels)
-        batch = Batch(sample, self._model.on(sample.table), banding(sample.table))
-        return relativities_of(batch, banding, self._values.values, level=level)
+        sample, shap, features = self._sample, self._values.values, self._model.features
+        counts = {name: max(sample.table[name].nunique(), 2) for name in self._categorical}
+        given = {name: base for name, base in (base_levels or {}).items() if base is not None}
+        banding = Banding.of(Whole(sample), features, counts, given)
+        cut = banding(sample.table)
+        lowest = {
+            name: int(
+                np.argmin(cut[name].totals(sample.mass * values) / cut[name].totals(sample.mass))
+            )
+            for name, values in zip(features, shap.T, strict=True)
+            if self._is_categorical(name) and name not in given
+        }
+        batch = Batch(sample, self._model.on(sample.table), cut)
+        return relativities_of(
+            batch, replace(banding, bases=banding.bases | lowest), shap, level=level
+        )
+
+    def _is_categorical(self, name: str) -> bool:
+        return name in self._categorical or is_categorical(self._sample.table[name])
 
     def extract_relativities(
         self,
@@ -177,22 +192,27 @@ class SHAPRelativities:
     ) -> pd.DataFrame:
         """Return the table of `shapaudit.relativities`, under the familiar column names.
 
-        With `normalise_to="mean"`, each feature's relativities average 1 on the log scale. The
-        intervals still compare each level with the base level, which therefore has none.
+        A categorical feature's base is by default its level with the lowest mean SHAP value. The
+        relativities of a numeric feature with no base given, and with `normalise_to="mean"` of all,
+        average 1 on the log scale. Their intervals still compare each level with one of them, which
+        therefore has none.
         """
         _choose("normalise_to", normalise_to, ("base_level", "mean"))
         _choose("ci_method", ci_method, ("clt", "none"))
         result = self._table(base_levels, ci_level)
         table, bounds = result.table(), ["lower", "upper"]
-        if normalise_to == "mean":
-            if result.scale == "difference":
-                raise InputError('This model\'s effects are not ratios. Use "base_level".')
+        if normalise_to == "mean" and result.scale == "difference":
+            raise InputError('This model\'s effects are not ratios. Use "base_level".')
+        based = [
+            n for n in self._model.features if self._is_categorical(n) or n in (base_levels or ())
+        ]
+        centred = ~table["feature"].isin(based if normalise_to == "base_level" else [])
+        if result.scale != "difference":
             share = table["exposure"] / table.groupby("feature")["exposure"].transform("sum")
             mean = (share * np.log(table["relativity"])).groupby(table["feature"]).transform("sum")
-            table[["relativity", *bounds]] = table[["relativity", *bounds]].div(
-                np.exp(mean), axis=0
-            )
-            table.loc[table["is_base"], bounds] = np.nan
+            shown = ["relativity", *bounds]
+            table[shown] = table[shown].div(np.exp(mean.where(centred, 0)), axis=0)
+            table.loc[centred & table["is_base"], bounds] = np.nan
         if ci_method == "none":
             table[bounds] = np.nan
         return table[list(_COLUMNS)].rename(columns=_COLUMNS)

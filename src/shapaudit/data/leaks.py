@@ -3,7 +3,7 @@
 Each check asks for a near-exact relation, which a strong but honest feature does not have.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,10 @@ _FEWEST_ROWS = 30
 _ERROR_SHARE = 0.01
 _MISSING_ERROR_SHARE = 0.05
 _RANK_CORRELATION = 0.9999
+_ONE_SIDED = ((0.5, 300), (0.9, 100))
+"""Shares of one side that are marked, each with the rows that the unmarked side needs. With fewer,
+an honest indicator could miss them all by chance."""
+_DERIVED_CORRELATION = 0.9
 
 
 def find_leaks(sample: Sample, columns: Sequence[str], seed: int = 0) -> dict[str, str]:
@@ -32,15 +36,24 @@ def find_leaks(sample: Sample, columns: Sequence[str], seed: int = 0) -> dict[st
     ranks = np.array([pd.Series(outcome[event]).rank() for outcome in outcomes])
     target = repr(sample.target)
     events = f"is {sample.positive!r}" if sample.positive else f"is above {label(y.min())}"
-    found = {}
+    sides_of = {events: event}
+    if np.ptp(y[event]) == 0:  # Which of two values is the event is a matter of coding.
+        others = f"is not {sample.positive!r}" if sample.positive else f"is {label(y.min())}"
+        sides_of[others] = ~event
+    table, found = sample.table[list(columns)].take(rows), {}
     for name in columns:
-        column = sample.table[name].take(rows)
+        column = table[name]
         if how := _separates(column, event):
             found[name] = f"{how} shows almost exactly where {target} {events}"
-        elif _marks_events(column, event):
-            found[name] = f"it is filled in or non-zero only where {target} {events}"
+        elif where := [words for words, side in sides_of.items() if _marks(column, side)]:
+            found[name] = f"it is filled in or non-zero only where {target} {where[0]}"
         elif not is_categorical(column) and _copies(numbers(column)[event], y[event], ranks):
             found[name] = f"it is almost a copy of {target}, or of a rescaled {target}"
+    quantities = {n: numbers(table[n]) for n in columns if found and not is_categorical(table[n])}
+    sources = {name: values for name, values in quantities.items() if name in found}
+    for name, values in quantities.items():
+        if name not in found and (source := _derived_from(values, sources, sides_of.values())):
+            found[name] = f"it follows {source!r}, and separates the rows almost as well"
     return found
 
 
@@ -77,15 +90,30 @@ def _mistakes(codes: Ints, event: Bools) -> float:
     return float(np.minimum(events, np.bincount(codes) - events).sum())
 
 
-def _marks_events(column: pd.Series, event: Bools) -> bool:
-    """Tell whether the column is set for most events and blank or zero for all other rows."""
+def _marks(column: pd.Series, side: Bools) -> bool:
+    """Tell whether the column is set for most of one side, and blank or zero for all other rows."""
     marked = column.notna().to_numpy()
     if not is_categorical(column):
         marked = marked & (numbers(column) != 0)
-    # With fewer other rows, an honest indicator could miss them all by chance.
-    if (~event).sum() < 10 * _FEWEST_ROWS or marked[event].sum() < _FEWEST_ROWS:
+    return _one_sided(marked, side, _ONE_SIDED)
+
+
+def _one_sided(marked: Bools, side: Bools, rules: Sequence[tuple[float, int]]) -> bool:
+    if marked[side].sum() < _FEWEST_ROWS or marked[~side].mean() > 0.001:
         return False
-    return bool(marked[event].mean() >= 0.5 and marked[~event].mean() <= 0.001)
+    return any(marked[side].mean() >= share and (~side).sum() >= rows for share, rows in rules)
+
+
+def _derived_from(
+    values: Floats, leaks: Mapping[str, Floats], sides: Iterable[Bools]
+) -> str | None:
+    """Name a leak that `values` follow, as a share does an amount, if they tell nearly as much."""
+    own = pd.Series(values)
+    if any(_one_sided(values > own[~side].max(), side, _ONE_SIDED[1:]) for side in sides):
+        for name, leak in leaks.items():
+            if own.corr(pd.Series(leak), "spearman") > _DERIVED_CORRELATION:
+                return name
+    return None
 
 
 def _copies(values: Floats, y: Floats, ranks: Floats) -> bool:

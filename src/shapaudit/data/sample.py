@@ -59,6 +59,11 @@ class Sample:
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def outcome(self) -> str:
+        """The target in words, with its label coded 1 if it has one."""
+        return self.target if self.positive is None else f"{self.target} = {self.positive}"
+
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The feature columns."""

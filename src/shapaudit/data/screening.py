@@ -6,12 +6,22 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from shapaudit.data.columns import is_categorical, label, numbers
+from shapaudit.data.bins import LEAST_SHOWN_ROWS
+from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.limits import LIMITS
 
 _ID_WORDS = {"id", "uuid", "guid", "unnamed"}
 _ID_ENDINGS = {"no", "nr", "num", "number", "ref", "key", "code", "index", "policy", "customer"}
 _CODE_WORDS = {"id", "code", "postcode", "zip", "zipcode", "plz", "region", "zone", "territory"}
+_PERSON_WORDS = {
+    *("name", "surname", "forename", "firstname", "lastname", "fullname", "username", "email"),
+    *("phone", "telephone", "mobile", "address", "customer", "client", "policyholder", "holder"),
+    *("insured", "driver", "claimant", "applicant", "patient", "employee", "member", "user"),
+    *("person", "owner", "borrower", "student"),
+}
+_QUALIFIERS = {"first", "last", "full", "given", "family", "middle", "main", "named", "home", "of"}
+_EMAIL = r"[^@\s]+@[^@\s]+\.\w+"
+_MANY_LEVELS = 20
 _DAYS_PER_YEAR = 365.2425
 
 
@@ -22,6 +32,8 @@ def kind_of(column: pd.Series) -> str:
         return "date"
     if column.dtype.kind == "m":
         return "duration"
+    if column.dtype.type in (list, dict):
+        return "nested"
     if held in ("mixed", "mixed-integer", "unknown-array") and any(map(types.is_list_like, column)):
         return "nested"
     return "labels" if is_categorical(column) else "number"
@@ -34,7 +46,7 @@ def unusable(column: pd.Series, kind: str, distinct: int) -> str | None:
     if distinct == 0:
         return "empty"
     if distinct == 1 and not column.hasnans:
-        return f"{label(column.iloc[0])!r} in every row"
+        return "the same in every row"
     return None
 
 
@@ -42,7 +54,10 @@ def identifies(column: pd.Series, kind: str, distinct: int) -> str | None:
     """Say why the column names or describes rows and does not measure them, if so."""
     filled = column.count()
     if kind == "labels":
-        if distinct > LIMITS["levels"] or distinct > max(20, filled / 2) or distinct == filled > 9:
+        if _names_people(column, distinct):
+            return _identifier(distinct, filled)
+        many = distinct > min(LIMITS["levels"], max(_MANY_LEVELS, filled / 2))
+        if many or distinct == filled > 9 or _all_thin(column, distinct):
             spaces = column.dropna().head(200).astype(str).str.count(" ").mean()
             return "free text" if spaces >= 2 else _identifier(distinct, filled)
     elif kind != "number" or not _is_whole(column):
@@ -59,6 +74,25 @@ def identifies(column: pd.Series, kind: str, distinct: int) -> str | None:
         if (counter or (distinct >= 200 and expected_ties > 20)) and (np.diff(values) > 0).all():
             return "an identifier: it counts the rows"
     return None
+
+
+def _names_people(column: pd.Series, distinct: int) -> bool:
+    """Tell whether labels are e-mail addresses, or many under a name such as driver or surname."""
+    words = set(_words(column)) - _QUALIFIERS
+    if distinct > _MANY_LEVELS and words and words <= _PERSON_WORDS:
+        return True
+    return bool(column.dropna().head(200).astype(str).str.fullmatch(_EMAIL).mean() > 0.5)
+
+
+def _all_thin(column: pd.Series, distinct: int) -> bool:
+    """Tell whether there are many labels, and nearly every row has one that repeats only a little.
+
+    A real factor with many levels has some common ones.
+    """
+    if distinct < 50:
+        return False
+    rows = column.value_counts()
+    return bool(rows[rows < LEAST_SHOWN_ROWS].sum() > 0.9 * rows.sum())
 
 
 def _identifier(distinct: int, filled: int) -> str:

@@ -21,6 +21,7 @@ from shapaudit.plots.style import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+TIMES = "\N{MULTIPLICATION SIGN}"
 COLOURS = {
     "confirmed": GREEN,
     "shared": BLUE,
@@ -36,13 +37,11 @@ def plot_own_parts(
     evidence: pd.DataFrame,
     threshold: float,
     label: str,
-    percent: bool,
+    logarithms: bool,
     *,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw own, own_lower and own_upper for each feature, with its verdict in the margin."""
-    from matplotlib.ticker import FuncFormatter
-
     ax = axes(ax, height=bar_height(len(evidence)) + 0.2)
     places = np.arange(len(evidence))
     colours = [COLOURS[verdict] for verdict in evidence["verdict"]]
@@ -56,7 +55,20 @@ def plot_own_parts(
         ax.text(1.02, place, verdict, color=colours[place], transform=margin, va="center")
     ax.set_yticks(places, [tick(name) for name in evidence["feature"]])
     ax.set(xlim=(0, edge), ylim=(len(evidence) - 0.4, -0.6), xlabel=plain(label))
-    if percent:
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))
+    if logarithms:
+        factors = _round_factors(edge)
+        ax.set_xticks(np.log(factors), [f"{TIMES}{factor:g}" for factor in factors])
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderaxespad=0)
     return ax
+
+
+def _round_factors(largest: float) -> list[float]:
+    """Return a few round factors from 1, with logarithms spread about evenly up to `largest`."""
+    from matplotlib.ticker import MaxNLocator
+
+    if largest < 1:
+        factors = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(1, np.exp(largest)))
+    else:
+        spread = np.exp(np.linspace(0, 0.9 * min(largest, 700), 5))
+        factors = np.array([float(f"{f:.{2 if f < 2 else 1}g}") for f in spread])
+    return sorted({float(f) for f in factors if f >= 1 and np.log(f) <= largest})

@@ -1,1 +1,1 @@
-"""The pack as HTML, Excel and JSON. Nothing here computes a statistic."""
+"""Plain tables, sentences and figures as HTML, Excel and JSON."""

@@ -5,16 +5,15 @@ import io
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure as Canvas
-from PIL import Image
 
 from shapaudit.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Style = Callable[[float], str]
 
@@ -111,7 +110,7 @@ def _cell(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Figure:
-    draw: Callable[[Axes], Any]
+    draw: Callable[["Axes"], Any]
     caption: str
     height: float = 3.6
     """In inches, as is the width."""
@@ -119,6 +118,10 @@ class Figure:
 
     def picture(self) -> str:
         """Draw the figure, and return it as a PNG in base64."""
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure as Canvas
+        from PIL import Image
+
         canvas = FigureCanvasAgg(
             Canvas((self.width, self.height), _DOTS_PER_INCH, layout="constrained")
         )

@@ -5,29 +5,18 @@ from collections.abc import Iterable, Iterator
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from shapaudit.auditing.result import Audit
-from shapaudit.report import appendices, evidence, factors, opening
-from shapaudit.report.blocks import Figure, Figures, Section
+from shapaudit.report.blocks import Figure, Figures, Section, table
+from shapaudit.report.pack import Pack
 from shapaudit.runtime.threads import tracked
 
 _OPTION = re.compile(r"`([a-z_]+)`")  # As messages name one.
-_SECTIONS = (
-    opening.data,
-    opening.performance,
-    evidence.importance,
-    factors.factors,
-    evidence.interactions,
-    appendices.proxies,
-    appendices.versions,
-    appendices.causes,
-    appendices.methods,
-    appendices.provenance,
-)
 
 
-def render(audit: Audit) -> bytes:
+def render(pack: Pack) -> bytes:
     """Return the page."""
-    sections = [section for build in _SECTIONS if (section := build(audit))]
+    made = {"Item": list(pack.provenance), "Value": list(pack.provenance.values())}
+    provenance = Section("provenance", "Provenance", [table(made, words=["Value"])])
+    sections = [*pack.sections(), provenance]
     figures = list(_figures(sections))
     pictures = {id(f): f.picture() for f in tracked(figures, "Drawing", len(figures))}
     templates = Environment(
@@ -38,10 +27,10 @@ def render(audit: Audit) -> bytes:
         lstrip_blocks=True,
     )
     page = templates.get_template("pack.html").render(
-        title=audit.title,
-        story=audit.story,
-        summary=audit.summary(),
-        verdicts=opening.verdicts(audit),
+        title=pack.title,
+        story=pack.story,
+        summary=pack.summary,
+        verdicts=pack.opening,
         sections=sections,
         at_options=_OPTION.split,
         picture=lambda figure: pictures[id(figure)],

@@ -5,27 +5,22 @@ from typing import Any
 import orjson
 import pandas as pd
 
-from shapaudit.auditing.result import Audit
+from shapaudit.report.pack import Pack
 
 FORMAT_VERSION = 1
 
 
-def render(audit: Audit) -> bytes:
+def render(pack: Pack) -> bytes:
     """Return the JSON document. A number that is missing or infinite is null."""
-    summary = audit.summary()
     document = {
         "format": "shapaudit-pack",
         "format_version": FORMAT_VERSION,
-        "title": audit.title,
-        "target": audit.roles.sample.target,
-        "family": audit.family,
-        "model": audit.model,
-        "level": audit.evidence.level,
-        "threshold": audit.evidence.threshold,
-        "summary": summary._asdict(),
-        "verdicts": audit.verdicts().to_dict("records"),
-        "remarks": audit.roles.remarks,
-        "omitted": dict(audit.omitted),
+        "title": pack.title,
+        **pack.facts,
+        "summary": pack.summary._asdict(),
+        "verdicts": pack.verdicts.table.to_dict("records"),
+        "remarks": pack.remarks,
+        "omitted": dict(pack.omitted),
         "tables": {
             name: {
                 "title": title,
@@ -33,9 +28,9 @@ def render(audit: Audit) -> bytes:
                 "varies": varies,
                 "rows": table.to_dict("records"),
             }
-            for name, (title, about, varies, table) in audit.sheets().items()
+            for name, (title, about, varies, table) in pack.sheets().items()
         },
-        "provenance": dict(audit.provenance),
+        "provenance": dict(pack.provenance),
     }
     return orjson.dumps(document, _plain, orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY)
 

@@ -9,41 +9,43 @@ import numpy as np
 import pandas as pd
 from xlsxwriter import Workbook
 
-from shapaudit.auditing.result import Audit, Sheet
+from shapaudit.report.pack import Pack, Sheet
 
 _HEADER_ROW = 3
 _WIDEST = 90
 
 
-def render(audit: Audit) -> bytes:
+def render(pack: Pack) -> bytes:
     """Return a workbook with the summary, the verdicts, a sheet per table, and the provenance."""
-    summary, evidence = audit.summary(), audit.evidence
+    summary = pack.summary
     lines = [("Scope", summary.scope), *summary.findings.items()]
     lines += [("Caution", text) for text in summary.cautions]
-    lines += [("Data", text) for text in audit.roles.remarks]
-    lines += [(f"Not done: {name}", why) for name, why in audit.omitted.items()]
+    lines += [("Data", text) for text in pack.remarks]
+    lines += [(f"Not done: {name}", why) for name, why in pack.omitted.items()]
     sheets = {
-        "summary": Sheet(audit.title, "", "", pd.DataFrame(lines, columns=["topic", "finding"])),
-        "verdicts": Sheet(evidence.title, evidence.about, evidence.varies, audit.verdicts()),
-        **audit.sheets(),
+        "summary": Sheet(pack.title, "", "", pd.DataFrame(lines, columns=["topic", "finding"])),
+        "verdicts": pack.verdicts,
+        **pack.sheets(),
         "provenance": Sheet(
-            "Provenance", "", "", pd.DataFrame(audit.provenance.items(), columns=["item", "value"])
+            "Provenance", "", "", pd.DataFrame(pack.provenance.items(), columns=["item", "value"])
         ),
     }
     file = io.BytesIO()
     with Workbook(file, {"in_memory": True}) as book:
         for name, sheet in sheets.items():
-            _add_sheet(book, name.replace("_", " ").capitalize(), sheet)
+            _add_sheet(book, name.replace("_", " ").capitalize(), sheet, pack.notes)
     return file.getvalue()
 
 
-def _add_sheet(book: Workbook, name: str, sheet: Sheet) -> None:
+def _add_sheet(book: Workbook, name: str, sheet: Sheet, notes: str) -> None:
     page = book.add_worksheet(name)
     heading = book.add_format({"bold": True, "bottom": 1})
     text = book.add_format({"text_wrap": True, "valign": "top", "num_format": "@"})
     number = book.add_format({"valign": "top"})
     page.write_string(0, 0, sheet.title, book.add_format({"bold": True, "font_size": 13}))
-    page.write_string(1, 0, f"About the {sheet.about}. {sheet.varies}" if sheet.about else "")
+    if sheet.about:
+        about = filter(None, [f"About the {sheet.about}.", sheet.varies, notes])
+        page.write_string(1, 0, " ".join(about))
     for j, (header, column) in enumerate(sheet.table.items()):
         page.write_string(_HEADER_ROW, j, str(header), heading)
         width = max(12, len(str(header)) + 2)

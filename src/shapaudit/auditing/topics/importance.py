@@ -1,8 +1,12 @@
-"""The sections on which features and pairs matter."""
+"""Which features matter, and in what order."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
-from shapaudit.auditing.result import Audit
+from shapaudit.auditing.analysis import Analysis
+from shapaudit.auditing.topics.topic import Named, Topic, by_kind, sheet
+from shapaudit.auditing.topics.verdicts import SUMMARY_ROWS, verdict_table
 from shapaudit.explain.importance.result import Importance
 from shapaudit.plots.style import bar_height
 from shapaudit.report.blocks import (
@@ -17,12 +21,65 @@ from shapaudit.report.blocks import (
     p_value,
     table,
 )
-from shapaudit.report.opening import SUMMARY_ROWS, verdicts
+from shapaudit.report.pack import Sheet
 
+_LEADERS = 6
 _BARS = 20
 
 
-def importance(audit: Audit) -> Section:
+def _ranking(audit: Analysis) -> str | None:
+    population = audit.population_importance
+    if population is None:
+        return None
+    used = audit.model_importance.table().query("theta_hat > 0")
+    leaders = list(used["feature"][:_LEADERS])
+    if len(leaders) < 2:
+        return None
+    orders: dict[str, list[str]] = {"Confirmed": [], "Contradicted": [], "Not confirmed": []}
+    for pair in pairwise(leaders):
+        a, b = map(population.features.index, pair)
+        found = "Contradicted" if population.above[b, a] else "Not confirmed"
+        orders["Confirmed" if population.above[a, b] else found].append(" above ".join(pair))
+    first = population.table().set_index("feature").loc[leaders[0]]
+    best, worst = first["rank_lower"], first["rank_upper"]
+    place = f"at number {best}" if best == worst else f"anywhere from {best} to {worst}"
+    steps = " ".join(f"{word}: {'; '.join(pairs)}." for word, pairs in orders.items() if pairs)
+    return (
+        f"SHAP ranks {leaders[0]} first, and the outcome puts it {place}. Each step at the top "
+        f"of SHAP's order was checked against the outcome. {steps}"
+    )
+
+
+def _materiality(audit: Analysis) -> str | None:
+    if (table := audit.materiality()) is None:
+        return None
+    kinds = by_kind(table, table["feature"], "materiality", ("material", "undecided", "immaterial"))
+    return (
+        "Each feature's whole effect, the part that it shares with others included, "
+        "is set against "
+        f"a threshold of {audit.evidence.threshold_text}. {kinds}"
+    )
+
+
+def _cautions(audit: Analysis) -> Iterator[str]:
+    if audit.sample_size is not None and not audit.sample_size.enough:
+        yield audit.sample_size.statement
+    if not audit.shap.exact:
+        yield "This model could only be called, not read, so its SHAP values are sampled."
+
+
+def _sheets(audit: Analysis) -> Named:
+    found = audit.population_importance
+    if found is not None and (rows := audit.materiality()) is not None:
+        yield "population_importance", Sheet(found.title, found.about, found.varies, rows)
+    yield from sheet("orderings", found, "orderings", "Each feature against the next")
+    yield from sheet("sample_size", audit.sample_size)
+    yield from sheet("model_importance", audit.model_importance)
+    yield from sheet("permutation", audit.evidence.permutation)
+    yield from sheet("redundancy", audit.evidence.redundancy)
+
+
+def _section(audit: Analysis) -> Section:
     count = len(audit.factors)
     height = bar_height(max(min(count, _BARS), 6)) + 0.5
     model, population, evidence = (
@@ -48,7 +105,7 @@ def importance(audit: Audit) -> Section:
         _sizes(audit, population or model),
     ]
     if count > SUMMARY_ROWS:
-        blocks += [Text("Every verdict", "heading"), verdicts(audit, count)]
+        blocks += [Text("Every verdict", "heading"), verdict_table(audit, count)]
     own = (
         "What each feature adds once all the others are known, which decides its verdict. It is "
         "less than the importance if other features carry the same information. It can be more, "
@@ -79,7 +136,7 @@ def importance(audit: Audit) -> Section:
     )
 
 
-def _sizes(audit: Audit, found: Importance) -> Table:
+def _sizes(audit: Analysis, found: Importance) -> Table:
     rows, scale = audit.materiality(), audit.evidence.scale
     if rows is None:
         rows = found.table()
@@ -93,6 +150,7 @@ def _sizes(audit: Audit, found: Importance) -> Table:
     }
     words = f"Root mean square SHAP value on the {found.link} scale."
     if found.target == "population":
+        words = "Root mean square SHAP value" + f", as a factor {scale.unit}" * scale.relative + "."
         columns |= {
             "Adjusted p": rows["p_value_adjusted"].map(p_value),
             "Materiality": rows["materiality"],
@@ -105,30 +163,4 @@ def _sizes(audit: Audit, found: Importance) -> Table:
     return table(columns, caption(found, words), badges=["Materiality"])
 
 
-def interactions(audit: Audit) -> Section | None:
-    found = audit.interactions
-    if found is None:
-        return None
-    rows = found.table()
-    rows = rows[rows["strength"] > 0].head(max(found.tested, 1))
-    if rows.empty:
-        return Section("interactions", "Interactions", [Text("The model has no interactions.")])
-    columns = {
-        "Pair": rows["feature_a"] + " with " + rows["feature_b"],
-        "Strength": rows["strength"],
-        "H²": rows["h2"].map("{:.2f}".format),
-        "Verdict": rows["verdict"],
-        "Why": rows["reason"],
-    }
-    words = (
-        f"Strength is the pair's typical joint effect in the model, on the {found.link} scale. H² "
-        "is the share of the pair's variation that its two separate curves do not explain."
-    )
-    figure = Figure(
-        partial(found.plot, top=len(rows)), caption(found), bar_height(len(rows)) + 0.4, 7.2
-    )
-    blocks: list[Block] = [
-        Figures([figure]),
-        table(columns, words, words=["Why"], badges=["Verdict"]),
-    ]
-    return Section("interactions", "Interactions", blocks)
+TOPIC = Topic({"Ranking": _ranking, "Materiality": _materiality}, _cautions, _sheets, _section)
