@@ -28,13 +28,21 @@ def arguments(words: list[str] | None) -> argparse.Namespace:
     add("--level", type=float, default=0.95)
     add("--processes", type=int, default=2)
     add("--by", nargs="+", choices=summary.KINDS, default=["setting"], help="a row for each kind")
-    add("--save", type=Path, help="write the records to this Parquet file")
-    add("--load", type=Path, help="read records in place of running")
+    files = parser.add_mutually_exclusive_group()
+    files.add_argument("--save", type=Path, help="write the records to this Parquet file")
+    files.add_argument("--load", type=Path, help="read records in place of running")
     add("--against", type=Path, help="compare with an earlier version's records")
     found = parser.parse_args(words)
     if strays := set(found.table or ()) - set(tables.SETS[found.set]):
         parser.error(f"the {found.set} set has no table {', '.join(sorted(strays))}")
     return found
+
+
+def save(records: pd.DataFrame, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(path.name + ".part")
+    records.to_parquet(draft)
+    draft.replace(path)
 
 
 def run(options: argparse.Namespace) -> pd.DataFrame:
@@ -48,6 +56,8 @@ def run(options: argparse.Namespace) -> pd.DataFrame:
     with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
         for records in (pool.map if options.processes > 1 else map)(job, worlds):
             found.append(records)
+            if options.save:  # After each world, so that a stopped run keeps what it has.
+                save(pd.concat(found, ignore_index=True), options.save)
             if sys.stderr.isatty():
                 print(f"{len(found)} of {len(worlds)} worlds", end="\r", file=sys.stderr)
     return pd.concat(found, ignore_index=True)
@@ -57,11 +67,7 @@ def main(words: list[str] | None = None) -> int:
     """Return 1 if a check crashed. A broken promise is a finding, and returns 0."""
     options = arguments(words)
     earlier = options.against and pd.read_parquet(options.against)
-    if options.save:
-        options.save.parent.mkdir(parents=True, exist_ok=True)
     records = pd.read_parquet(options.load) if options.load else run(options)
-    if options.save:
-        records.to_parquet(options.save)
     for name in (*CHOICES, "table"):
         records = records[records[name].isin(getattr(options, name) or records[name])]
     records = records[records["check"].isin(options.checks)]

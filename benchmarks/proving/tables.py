@@ -62,6 +62,19 @@ def _synthetic(correlation: float, awkward: bool, seed: int) -> pd.DataFrame:
     return pd.DataFrame(z, columns=list("abcdefg")).assign(h=[f"h{k}" for k in level], y=y)
 
 
+def _survey(count: int, correlation: float, seed: int) -> Source:
+    """Return many items of one trait, each with the same small effect, and one strong cause."""
+    names = ["x", *(f"q{k}" for k in range(count))]
+
+    def draw() -> pd.DataFrame:
+        z = np.random.default_rng(seed).normal(size=(count + 3, 50_000))
+        items = np.sqrt(correlation) * z[0] + np.sqrt(1 - correlation) * z[3:]
+        y = items.mean(axis=0) + z[1] + z[2] / 2
+        return pd.DataFrame(np.c_[z[1], items.T], columns=names).assign(y=y)
+
+    return Source(draw, "y", " ".join(names))
+
+
 def _made(correlation: float, awkward: bool, seed: int) -> Source:
     return Source(partial(_synthetic, correlation, awkward, seed), "y", "a b c d e f g h")
 
@@ -108,6 +121,7 @@ SETS = {
         ),
         "synthetic-plain": _made(0.0, awkward=False, seed=1),
         "synthetic-skewed": _made(0.6, awkward=True, seed=2),
+        "synthetic-survey": _survey(20, 0.5, seed=5),
     },
     "reporting": {
         "births": Source(
@@ -153,6 +167,7 @@ SETS = {
         ),
         "synthetic-chain": _made(0.85, awkward=False, seed=3),
         "synthetic-gaps": _made(0.4, awkward=True, seed=4),
+        "synthetic-wide": _survey(24, 0.65, seed=6),
     },
 }
 SOURCES = SETS["development"] | SETS["reporting"]

@@ -156,8 +156,8 @@ class World:
 
     @cached_property
     def changed(self) -> np.ndarray:
-        """The link-scale mean after `planted` has gained eight standard errors of effect."""
-        return self.eta + min(8 * self.resolution, self.outcome.spread) * self.X.planted.to_numpy()
+        """The link-scale mean after `planted` has gained twelve standard errors of effect."""
+        return self.eta + min(12 * self.resolution, self.outcome.spread) * self.X.planted.to_numpy()
 
     def sample(self, rng: np.random.Generator, eta: np.ndarray | None = None) -> "Sample":
         """Draw rows with replacement, and their outcomes under `eta` or else the nature."""
@@ -191,9 +191,9 @@ class Sample:
         self.X, self.mass = world.X.take(index).reset_index(drop=True), world.mass[index]
         self.y = self.outcomes(eta)
 
-    def outcomes(self, eta: np.ndarray) -> np.ndarray:
-        """Draw new outcomes for these rows."""
-        shared, correlation = self.layout.shared(self.rng), self.layout.correlation
+    def outcomes(self, eta: np.ndarray, related: bool = True) -> np.ndarray:
+        """Draw new outcomes for these rows, whose noise is independent unless `related`."""
+        shared, correlation = self.layout.shared(self.rng), related * self.layout.correlation
         return self.world.outcome.draw(eta, self.mass, shared, correlation, self.rng)
 
     @property
@@ -208,7 +208,7 @@ class Sample:
     def train(self, X: pd.DataFrame, y: np.ndarray, **options) -> lightgbm.Booster:
         """Fit LightGBM with the family's objective."""
         family = self.world.recipe.family
-        proportion = "cross_entropy" if self.world.recipe.exposure == "yes" else "binary"
+        proportion = "cross_entropy" if (y / self.mass % 1).any() else "binary"
         objective = {"gaussian": "l2", "binomial": proportion}.get(family, family)
         return boost(X, y / self.mass, self.mass, objective=objective, **options)
 

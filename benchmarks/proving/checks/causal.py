@@ -66,14 +66,25 @@ def causal_two_values(t: Trial) -> None:
 
 @check(runs=2, where=lambda world: world.declared and world.dependence in ("clustered", "panel"))
 def causal_fixed_effects(t: Trial) -> None:
-    """A trait of each group confounds, and the group is among the controls."""
-    layout, size = t.sample.layout, _size(t)
-    trait = layout.shared(t.rng)
-    dose, firm = _dose(t) + trait, pd.Categorical(layout.groups)
-    shift = size * dose + 0.5 * t.world.outcome.spread * trait
-    options = {"controls": [*t.sample.X, "firm"], "groups": "firm"}
-    found = _ask(t, sa.causal_effect, dose, shift, {"firm": firm}, **options)
+    """A trait of each group confounds, and is all that its rows' outcomes share."""
+    sample, size = t.sample, _size(t)
+    trait = sample.layout.shared(t.rng)
+    dose = _dose(t) + trait
+    eta = sample.eta + size * dose + 0.5 * t.world.outcome.spread * trait
+    firm, y = pd.Categorical(sample.layout.groups), sample.outcomes(eta, related=False)
+    data, controls = sample.X.assign(dose=dose, firm=firm, y=y), [*sample.X, "firm"]
+    found = t.call(sa.causal_effect, data, "dose", "y", controls=controls, groups="firm")
     _record(t, "fixed effects", found, size)
+
+
+@check()
+def causal_chequerboard(t: Trial) -> None:
+    """Two controls confound through the sign of their product, and in no other way."""
+    world, X, size = t.world, t.sample.X, _size(t)
+    board = 0.4 * np.sign(X["planted"] * X["noise"]).to_numpy()
+    dose = board + t.sample.layout.noise(t.rng)
+    noise = min(world.resolution * np.sqrt(len(X)), 2 * world.outcome.spread)
+    _record(t, "chequerboard", _ask(t, sa.causal_effect, dose, size * dose + noise * board), size)
 
 
 def _gaussian(world: World) -> bool:

@@ -49,7 +49,7 @@ def verdicts(t: Trial) -> None:
     table = audit.evidence.evidence().set_index("feature").loc[world.X.columns]
     verdict, nulls = table["verdict"], world.nulls
     effects = world.X.columns[world.importance(world.shap) > world.threshold**2]
-    found, cleared = verdict.isin(["confirmed", "missed"]), verdict.isin(_CLEARED)
+    found, cleared = verdict.isin(["confirmed", "minor", "missed"]), verdict.isin(_CLEARED)
 
     t.alarms("verdicts: confirmed", "any", found[nulls].any())
     t.alarms("verdicts: confirmed, each null", nulls, found[nulls])
