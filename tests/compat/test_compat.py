@@ -59,6 +59,8 @@ def test_a_bare_array_gives_the_model_target_and_asks_the_outcome_about_zero(mod
     assert_allclose(table.theta_hat, np.average(values**2, axis=0, weights=exposure))
     assert list(table.p_value_nonzero < 0.01) == [True, True, False, True]
     assert values[:10].source is None
+    remembered = SHAPRelativities(model, X).shap_values(exposure=exposure).source.sample
+    assert_allclose(remembered.exposure, exposure)
 
 
 def test_relativities_are_those_of_the_core_under_familiar_names(model):

@@ -137,3 +137,14 @@ def test_one_row_needs_a_background(world):
         with pytest.raises(sa.InputError, match="`background`"):
             method(model, X[:1])
     assert_allclose(sa.shap_values(model, X[:1], X).values, sa.shap_values(model, X)[:1])
+
+
+def test_plots_take_any_index_and_can_pool_thin_levels(world):
+    model, X = world
+    rows = X[(X["region"] != "w") | (X.index < 20)]
+    sv = sa.shap_values(model, rows.set_axis(["same"] * len(rows)))
+    for feature in ("a", "region"):
+        assert len(sv.dependence(feature).collections[0].get_offsets()) == len(rows)
+    assert sv.plot().collections and sv.waterfall(3).patches
+    ticks = sv.dependence("region", least_rows=20).get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["e", "n", "s", "(other)"]

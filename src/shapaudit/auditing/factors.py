@@ -66,7 +66,7 @@ class Methods:
         found = (
             self._model_and_population(name, size),
             self._naive_and_blocked(name),
-            self._shap_and_ale(name, effect, size),
+            self._shap_and_ale(effect, size),
             self._spread(name, size),
             self._model_and_outcome(name),
         )
@@ -103,7 +103,7 @@ class Methods:
             "information, and a naive shuffle makes rows that do not occur."
         )
 
-    def _shap_and_ale(self, name: str, effect: FeatureEffect, size: float) -> str | None:
+    def _shap_and_ale(self, effect: FeatureEffect, size: float) -> str | None:
         table = effect.table()
         ale, dots = (table[table["method"] == method] for method in ("ale", "shap"))
         curve = dots["level"].map(ale.drop_duplicates("level").set_index("level")["effect"])

@@ -139,6 +139,9 @@ class SHAPRelativities:
         """
         if X is None:
             sample, found = self._sample, self._values
+            if exposure is not None:
+                rows = sample.table if sample.index is None else sample.table.set_axis(sample.index)
+                sample = replace(sample, exposure=as_sample(rows, exposure=exposure).exposure)
         else:
             sample = as_sample(X, exposure=exposure)
             if not (sample.named and self._sample.named):

@@ -6,6 +6,7 @@ import pandas as pd
 
 from shapaudit.auditing.analysis import Analysis
 from shapaudit.auditing.topics.topic import Named, Topic, by_kind, sheet
+from shapaudit.data.bins import LEAST_SHOWN_ROWS
 from shapaudit.plots.style import bar_height
 from shapaudit.report.blocks import (
     Block,
@@ -69,9 +70,8 @@ def _section(audit: Analysis) -> Section | None:
         "variation that the controls leave. Robustness is how much of the remaining variation, of "
         "both feature and outcome, a hidden confounder must explain to remove the effect."
     )
-    panel = partial(
-        audit.shap.dependence, overlay=[c for c in (found, audit.truth) if c is not None]
-    )
+    overlay = [curves for curves in (found, audit.truth) if curves is not None]
+    panel = partial(audit.shap.dependence, overlay=overlay, least_rows=LEAST_SHOWN_ROWS)
     drawn = [n for n in rows["feature"] if n in found.curves or audit.truth is not None][:_SHOWN]
     blocks: list[Block] = [
         Text(

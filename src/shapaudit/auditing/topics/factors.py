@@ -78,9 +78,11 @@ def _section(audit: Analysis) -> Section:
     found = audit.relativities
     distance = found.distance()
     styles = [number if name == "mean absolute error" else percent for name in distance["measure"]]
-    columns = {"Measure": ["Base rate", *(f"Against the model: {m}" for m in distance["measure"])]}
-    for column, rate in _shown_rates(audit).items():
-        columns[f"The {_OWNERS[column]}'s table"] = [rate, *styled(distance[column], styles)]
+    rates = _shown_rates(audit)
+    names = {column: f"The {_OWNERS[column]}'s table" for column in rates}
+    columns = {"Distance from the model's predictions": distance["measure"].str.capitalize()}
+    for column, name in names.items():
+        columns[name] = styled(distance[column], styles)
     words = "A one-way table leaves out interactions and variation within bands."
     blocks: list[Block] = [
         Text(
@@ -90,7 +92,8 @@ def _section(audit: Analysis) -> Section:
             "Grey bars are exposure."
         ),
         Text(caption(found, "Each has a table of relativities.")),
-        table(columns, f"{_PRICING[found.scale]} {words}"),
+        table({"Table": names.values(), "Base rate": rates.values()}, _PRICING[found.scale]),
+        table(columns, words),
     ]
     pages = [_page(audit, place, factor) for place, factor in enumerate(audit.factors)]
     return Section("factors", "Factors", blocks, parts=pages)

@@ -2,6 +2,7 @@
 
 from shapaudit.auditing.analysis import Analysis
 from shapaudit.auditing.topics.topic import Named, Topic, by_kind, sheet
+from shapaudit.plots.verdicts import TIMES
 from shapaudit.report.blocks import Table, table
 
 SUMMARY_ROWS = 10
@@ -35,6 +36,8 @@ def verdict_table(audit: Analysis, most: int = SUMMARY_ROWS) -> Table:
     words = "In order of the model's use. No verdict is a causal claim."
     if len(found) > most:
         words = f"The {most} that the model uses most; all {len(found)} are under Importance."
+    if audit.evidence.scale.relative:
+        words += f" Effects have no direction: {TIMES}1.2 means multiplied or divided by 1.2."
     found = found.head(most)
     columns = {"Feature": found["feature"], "Verdict": found["verdict"], "Why": found["reason"]}
     return table(columns, words, words=["Why"], badges=["Verdict"], most=most)

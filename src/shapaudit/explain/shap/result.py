@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Array, Floats
+from shapaudit.data.bins import choose_cut
 from shapaudit.data.columns import is_categorical, label
 from shapaudit.data.frames import require_columns
+from shapaudit.data.tally import tally
 from shapaudit.errors import InputError
 from shapaudit.models.model import choose_output
 from shapaudit.result import About, Result, with_notes
@@ -138,17 +140,26 @@ class ShapValues(Result):
         ax: "Axes | None" = None,
         *,
         overlay: Any = (),
+        least_rows: int = 1,
         output: str | int | None = None,
     ) -> "Axes":
         """Draw a feature's SHAP values against its own, over a histogram of weight or exposure.
 
-        `overlay` is a result of `marginal_effects` or `dose_response`, or a list of them.
+        `overlay` is a result of `marginal_effects` or `dose_response`, or a list of them. Levels
+        with fewer than `least_rows` are drawn as one.
         """
         from shapaudit.plots.shap import dependence
 
         require_columns([n for n in self.feature_names if n in self._data], [feature], "Feature")
         values = self.select(output).values[:, self.feature_names.index(feature)]
-        ax = dependence(self._data[feature], values, self.weights, self._axis_label(output), ax)
+        column = self._data[feature]
+        if least_rows > 1 and is_categorical(column):
+            pooled = choose_cut(tally(column, self.weights), least_rows=least_rows)(column)
+            levels = pd.Categorical(
+                np.array(pooled.labels)[pooled.index], list(dict.fromkeys(pooled.labels))
+            )
+            column = pd.Series(levels, name=feature).mask(column.isna().to_numpy())
+        ax = dependence(column, values, self.weights, self._axis_label(output), ax)
         for curves in overlay if isinstance(overlay, list | tuple) else [overlay]:
             if (scale := getattr(curves, "scale", self.link)) != self.link:
                 raise InputError(
