@@ -7,8 +7,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.bins import bands
+from shapaudit.data.bins import bands, choose_cut
 from shapaudit.data.columns import MISSING, is_categorical, numbers
+from shapaudit.data.tally import tally
 from shapaudit.plots.style import BLUE, GREY, ORANGE, PALE, axes, bar_height, plain, tick
 
 _DOTS = 2000
@@ -51,7 +52,12 @@ def beeswarm(values: Floats, data: pd.DataFrame, label: str, ax: Axes | None = N
 
 
 def dependence(
-    column: pd.Series, values: Floats, mass: Floats, label: str, ax: Axes | None = None
+    column: pd.Series,
+    values: Floats,
+    mass: Floats,
+    label: str,
+    ax: Axes | None = None,
+    least_rows: int = 1,
 ) -> Axes:
     """Draw SHAP `values` against `column`, over a histogram of `mass`.
 
@@ -60,7 +66,10 @@ def dependence(
     ax, rows = axes(ax), _drawn(values)
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(rows))
     if is_categorical(column):
-        levels = bands(column, mass)
+        if least_rows > 1:
+            levels = choose_cut(tally(column, mass), least_rows=least_rows)(column)
+        else:
+            levels = bands(column, mass)
         centres, heights, width = (
             np.arange(len(levels.labels), dtype=float),
             levels.totals(mass),

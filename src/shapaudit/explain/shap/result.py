@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Array, Floats
-from shapaudit.data.bins import choose_cut
 from shapaudit.data.columns import is_categorical, label
 from shapaudit.data.frames import require_columns
-from shapaudit.data.tally import tally
 from shapaudit.errors import InputError
 from shapaudit.models.model import choose_output
 from shapaudit.result import About, Result, with_notes
@@ -152,14 +150,8 @@ class ShapValues(Result):
 
         require_columns([n for n in self.feature_names if n in self._data], [feature], "Feature")
         values = self.select(output).values[:, self.feature_names.index(feature)]
-        column = self._data[feature]
-        if least_rows > 1 and is_categorical(column):
-            pooled = choose_cut(tally(column, self.weights), least_rows=least_rows)(column)
-            levels = pd.Categorical(
-                np.array(pooled.labels)[pooled.index], list(dict.fromkeys(pooled.labels))
-            )
-            column = pd.Series(levels, name=feature).mask(column.isna().to_numpy())
-        ax = dependence(column, values, self.weights, self._axis_label(output), ax)
+        axis = self._axis_label(output)
+        ax = dependence(self._data[feature], values, self.weights, axis, ax, least_rows)
         for curves in overlay if isinstance(overlay, list | tuple) else [overlay]:
             if (scale := getattr(curves, "scale", self.link)) != self.link:
                 raise InputError(
