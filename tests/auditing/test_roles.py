@@ -64,7 +64,7 @@ def test_names_match_in_any_case_and_the_input_is_unchanged(book):
         ({"features": ["Claims"]}, "both target and feature"),
         ({"features": ["Age"], "protected": ["Age"]}, "both protected and feature"),
         ({"model_inputs": ["Age"], "drop": ["Age"]}, "model takes column 'Age'"),
-        ({"drop": ["Age", "Vehicle Group"]}, "No column is left.*'AGE': '1' in every row"),
+        ({"drop": ["Age", "Vehicle Group"]}, "No column is left.*'AGE': the same in every row"),
         ({"held_out": "Vehicle Group"}, "Held-out column 'Vehicle Group' has 'A'"),
         ({"held_out": np.zeros(N, bool)}, "marks no row"),
     ],
@@ -82,7 +82,7 @@ def test_columns_that_cannot_be_features_are_left_out_with_the_reason(book, rng)
         "household_id": (rng.integers(0, N // 4, N), "consider it for `groups`"),
         "seq": (np.arange(N), "counts the rows"),
         "comment": ([f"called about claim {k}" for k in range(N)], "free text"),
-        "country": ("FR", "'FR' in every row"),
+        "country": ("FR", "the same in every row"),
         "nothing": (np.nan, "empty"),
         "tags": ([[k] for k in range(N)], "lists"),
     }

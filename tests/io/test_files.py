@@ -242,7 +242,7 @@ def test_a_workbook_gives_the_same_frame(tmp_path):
     same(sa.read_table(path))
     assert load_table(path).remarks == (
         "Sheet 'Data' was read, out of 2.",
-        "Rows above the header were skipped: 'Motor book'.",
+        "Rows above the header were skipped: 1.",
     )
     path = workbook(tmp_path / "c.xlsx", Old=table[:-1], New=table)
     for options in ({}, {"sheet": "Newer"}):

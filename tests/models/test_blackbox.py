@@ -173,7 +173,7 @@ def test_classifiers_explain_a_probability_or_else_their_score():
     [
         (KNeighborsRegressor(), "not fitted"),
         (SVC, "class SVC"),
-        ("model.txt", "str, which cannot be called"),
+        ("model.txt", "model.txt cannot be read"),
         (None, "cannot be called"),
         (lambda X: np.where(X[:, 0] > 0, "a", "b"), "labels such as"),
         (SVC().fit(numbers(), np.arange(60) % 2).predict, "returns labels"),

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from tree_cases import NUMBERS, assert_exact, beside, portfolio, read, target
 
-from shapaudit import InputError, ModelError
+from shapaudit import InputError, ModelError, as_model
 from shapaudit.models.readers.catboost import reader
 from shapaudit.models.readers.catboost.combinations import CombinationPart
 from shapaudit.models.readers.catboost.splits import Combination, multipliers
@@ -54,7 +54,7 @@ MODES = [
     ({"loss_function": "MultiClass"}, "classes", "softmax"),
     ({"loss_function": "MultiClassOneVsAll"}, "classes", "logit"),
     ({"loss_function": "MultiQuantile:alpha=0.2,0.8"}, "real", "identity"),
-    ({"loss_function": "RMSEWithUncertainty"}, "real", "raw score"),
+    ({"loss_function": "RMSEWithUncertainty"}, "real", "identity"),
     ({"loss_function": "MultiRMSE", "one_hot_max_size": 10}, "pair", "identity"),
     ({"grow_policy": "Depthwise"}, "real", "identity"),
     ({"grow_policy": "Lossguide", "loss_function": "MultiClass"}, "classes", "softmax"),
@@ -92,7 +92,9 @@ def test_random_models_are_exact(seed):
         "random_seed": seed,
     }
     model = train(X, y, **settings)
-    assert_exact(model, raw(model), mixed(seed + 100, 100, 0.1, 30)[0], atol=1e-11)
+    assert_exact(
+        as_model(model, new_levels=True), raw(model), mixed(seed + 100, 100, 0.1, 30)[0], atol=1e-11
+    )
 
 
 @pytest.fixture(scope="module")

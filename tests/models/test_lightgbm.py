@@ -6,7 +6,7 @@ from games import assert_exact_in_every_way
 from numpy.testing import assert_allclose
 from tree_cases import NUMBERS, assert_exact, beside, portfolio, read, target
 
-from shapaudit import ModelError
+from shapaudit import ModelError, as_model
 
 QUIET = {"verbose": -1, "num_threads": 1, "min_data_in_leaf": 5, "min_data_per_group": 5}
 FOREST = {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.7}
@@ -77,7 +77,8 @@ def test_random_models_are_exact(seed):
         feature_fraction=0.8,
         seed=seed,
     )
-    assert_exact(model, raw(model), portfolio(seed + 100, 200, 0.1, 40)[0], atol=1e-11)
+    others = portfolio(seed + 100, 200, 0.1, 40)[0]
+    assert_exact(as_model(model, new_levels=True), raw(model), others, atol=1e-11)
 
 
 def test_every_rule_is_exact_with_zero_as_missing():
@@ -195,7 +196,7 @@ def test_the_category_dtype_on_the_wrong_column_is_refused():
 
 def test_codes_in_place_of_labels_are_refused():
     X, y = portfolio()
-    with pytest.raises(ValueError, match="'region' holds values such as"):
+    with pytest.raises(ValueError, match="'region' has levels that the model does not know"):
         read(train(X, y), X.assign(region=X.region.cat.codes))
 
 

@@ -99,7 +99,7 @@ def test_lightgbm_text(settings, monkeypatch):
             pieces[2 * at] = str(pick(rng, [*INTEGERS, "", "nan", "inf", "1e308", "0.5", "1 1"]))
         damaged = "".join(pieces[: rng.integers(len(pieces)) if rng.random() < 0.1 else None])
         monkeypatch.setattr(model, "model_to_string", lambda: damaged)
-        return lightgbm_reader.read(model, sample)
+        return lightgbm_reader.read(model, sample, None)
 
     assert_survives(damage_and_read)
 
@@ -176,7 +176,7 @@ def test_forest_arrays():
         state = member.tree_.__getstate__()
         state["nodes"] = damage_nodes(state["nodes"], rng)
         member.tree_ = Damaged(state=state, n_features=rows.shape[1])
-        return sklearn_trees.read(model, sample)
+        return sklearn_trees.read(model, sample, None)
 
     assert_survives(damage_and_read, rows)
 
@@ -188,6 +188,6 @@ def test_histogram_booster_arrays():
         model = copy.deepcopy(fitted)
         (member,) = pick(rng, model._predictors)
         member.nodes = damage_nodes(member.nodes, rng)
-        return sklearn_trees.read(model, sample)
+        return sklearn_trees.read(model, sample, None)
 
     assert_survives(damage_and_read)

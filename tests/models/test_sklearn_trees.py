@@ -212,7 +212,7 @@ def test_models_that_are_more_than_their_trees_are_left_to_the_black_box():
     X, y = portfolio()
     X = X[NUMBERS]
     for model in (Capped(2), Boost(n_estimators=2, init=LinearRegression())):
-        assert sklearn_trees.read(model.fit(X, y), as_sample(X)) is None
+        assert sklearn_trees.read(model.fit(X, y), as_sample(X), None) is None
         assert_allclose(read(model, X).on(X).prediction, model.predict(X))
 
 

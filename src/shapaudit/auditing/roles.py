@@ -10,7 +10,7 @@ import pandas as pd
 from shapaudit.arrays import Bools
 from shapaudit.data import screening
 from shapaudit.data.columns import label, level_codes, numbers
-from shapaudit.data.frames import Table, as_names, find_column, has_names, restorer
+from shapaudit.data.frames import Table, as_name, as_names, find_column, has_names, restorer
 from shapaudit.data.leaks import find_leaks
 from shapaudit.data.sample import PerRow, Sample, as_sample, per_row
 from shapaudit.errors import InputError
@@ -59,6 +59,8 @@ class _Column:
     values: pd.Series
     role: str | None = None
     notes: list[str] = field(default_factory=list)
+    quotes: list[str] = field(default_factory=list)
+    """Notes on how it was read, which may quote its cells."""
     problem: str | None = None
     required: bool = False
     """Whether the user or the model asks for it as a feature."""
@@ -81,24 +83,28 @@ def assign_roles(
     categorical: Collection[str] = (),
     protected: Collection[str] = (),
     model_inputs: Collection[str] = (),
+    tentative: bool = False,
     seed: int = 0,
 ) -> Roles:
     """Decide the role of each column.
 
     Without `features`, every column that no option names is a feature, except identifiers, free
     text, constants and columns that give the target away. `model_inputs` are always features, and
-    keep the values and types that they came with.
+    keep the values and types that they came with. While it is `tentative` which those are, a
+    feature that cannot be read is no error.
     """
     loaded = data if isinstance(data, Loaded) else load_table(data)
     if target is None:
         raise InputError("An audit needs the outcome. Name its column with `target`.")
 
     def find(names: Collection[str], role: str) -> list[str]:
-        found = (find_column(loaded.frame.columns, name, role) for name in as_names(names))
+        wanted = as_names(as_name(names, loaded.frame.columns))
+        found = (find_column(loaded.frame.columns, name, role) for name in wanted)
         return list(dict.fromkeys(found))
 
     given = dict(zip(_MEASURES, (target, exposure, weights, offset), strict=True))
     given |= {"groups": groups, "held_out": held_out}
+    given = {option: as_name(value, loaded.frame.columns) for option, value in given.items()}
     options = {
         option: find([name], option.capitalize().replace("_", "-"))[0]
         for option, name in given.items()
@@ -123,7 +129,9 @@ def assign_roles(
         if name in labelled and column.role not in _MEASURES:
             column.values, column.problem = screening.as_labels(column.values), None
             column.notes.append("declared categorical")
-        _screen(column, all_features=features is None, convert=name not in inputs)
+        _screen(
+            column, all_features=features is None, convert=name not in inputs, tentative=tentative
+        )
         columns[name] = column
 
     # A model without column names takes the features in the order in which they were listed.
@@ -136,7 +144,7 @@ def assign_roles(
         columns[options["target"]].notes.append(f"{sample.positive!r} is 1, the other label 0")
     leaks = find_leaks(sample, [n for n in table if columns[n].role == "feature"], seed)
     remarks = [*loaded.remarks, *(_flag(columns[name], how) for name, how in leaks.items())]
-    sample = replace(sample, features=_features(table, columns))
+    sample = replace(sample, features=_features(table, columns, tentative))
     if loaded.source is not None:
         sample = replace(sample, named=has_names(loaded.source), restore=restorer(loaded.source))
     remarks += _hints([columns[name] for name in sample.features])
@@ -181,10 +189,10 @@ def _take_reading(column: _Column, loaded: Loaded) -> None:
             return
         column.notes.append("text read as numbers")
     column.values, column.problem = reading.values, reading.problem
-    column.notes += reading.notes
+    column.quotes += reading.notes
 
 
-def _screen(column: _Column, *, all_features: bool, convert: bool) -> None:
+def _screen(column: _Column, *, all_features: bool, convert: bool, tentative: bool) -> None:
     """Make an unclaimed column a feature or leave it out, and refuse a used one that is misread."""
     values = column.values
     column.kind = kind = screening.kind_of(values)
@@ -199,7 +207,8 @@ def _screen(column: _Column, *, all_features: bool, convert: bool) -> None:
         column.notes += [reason] if reason else []
     elif kind == "nested" and column.role != "dropped":
         raise InputError(f"Column {values.name!r} {reason}. Give it one value in each row.")
-    if column.problem and column.role in ("feature", "protected", *_MEASURES):
+    used = column.role in ("protected", *_MEASURES) or (column.role == "feature" and not tentative)
+    if column.problem and used:
         raise InputError(column.problem)
     if convert and column.role in ("feature", "protected"):
         column.values, note = screening.as_feature(values, kind)
@@ -221,8 +230,12 @@ def _flag(column: _Column, how: str) -> str:
     return f"Column {column.values.name!r} gives the target away: {how}. {outcome}"
 
 
-def _features(table: pd.DataFrame, columns: Mapping[str, _Column]) -> tuple[str, ...]:
+def _features(
+    table: pd.DataFrame, columns: Mapping[str, _Column], tentative: bool
+) -> tuple[str, ...]:
     features = tuple(name for name in table.columns if columns[name].role == "feature")
+    if tentative and not features:  # A model may take what would be left out, such as free text.
+        features = tuple(name for name in table.columns if columns[name].role == "left out")
     if not features:
         reasons = [f" {n!r}: {c.notes[-1]}." for n, c in columns.items() if c.role == "left out"]
         raise InputError(
@@ -265,11 +278,12 @@ def _held_out(table: pd.DataFrame, option: PerRow) -> Bools | None:
 
 
 def _record(column: _Column) -> dict[str, Any]:
+    private = column.role in ("dropped", "left out", "groups")
     return {
         "column": column.values.name,
         "role": column.role,
         "type": column.kind,
         "missing": int(column.values.isna().sum()),
         "distinct": column.distinct,
-        "note": "; ".join(column.notes),
+        "note": "; ".join([*([] if private else column.quotes), *column.notes]),
     }

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Array
+from shapaudit.data.written import remember_rows
 from shapaudit.errors import InputError
 from shapaudit.limits import check_limit
 
@@ -52,6 +53,7 @@ def as_frame(table: Table, name: str = "X") -> pd.DataFrame:
     names = pd.Index([str(column) for column in frame.columns], dtype=object)
     require_distinct(names, name)
     frame = frame.copy(deep=False)
+    remember_rows(frame)
     frame.columns, frame.index = names, pd.RangeIndex(rows)
     return frame
 
@@ -101,13 +103,21 @@ def restorer(table: Table) -> Callable[[pd.DataFrame], Any]:
     if isinstance(table, np.ndarray) and table.dtype.names:
         return partial(pd.DataFrame.to_records, index=False)
     if nw.dependencies.is_into_dataframe(table):
-        return partial(_to_library, nw.from_native(table, eager_only=True).implementation)
+        given = nw.from_native(table, eager_only=True)
+        dates = [name for name, kind in given.schema.items() if kind == nw.Date]
+        return partial(_to_library, given.implementation, dates)
     return pd.DataFrame.to_numpy
 
 
-def _to_library(library: nw.Implementation, frame: pd.DataFrame) -> Any:
+def _to_library(library: nw.Implementation, dates: list[str], frame: pd.DataFrame) -> Any:
     arrow = nw.from_native(frame, eager_only=True).to_arrow()
-    return nw.from_arrow(arrow, backend=library).to_native()  # type: ignore[arg-type]
+    table = nw.from_arrow(arrow, backend=library)  # type: ignore[arg-type]
+    days = (nw.col(name).cast(nw.Date) for name in dates if _is_dated(frame.get(name)))
+    return table.with_columns(*days).to_native()
+
+
+def _is_dated(column: pd.Series | None) -> bool:
+    return column is not None and column.dtype.kind == "M"
 
 
 def require_columns(known: Iterable[str], wanted: Iterable[str], role: str) -> None:
@@ -136,7 +146,7 @@ def require_distinct(names: Iterable[str], subject: str) -> None:
 
 def find_column(known: Iterable[str], name: str, role: str) -> str:
     """Return the column that `name` means, whatever its letter case and stray spaces."""
-    names = list(known)
+    names, name = list(known), str(name)
     alike = [column for column in names if _spelling(column) == _spelling(str(name))]
     if len(alike) == 1:
         return alike[0]
@@ -152,6 +162,13 @@ def _spelling(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
-def as_names(names: str | Iterable[Any]) -> tuple[str, ...]:
+def as_names(names: str | int | Iterable[Any]) -> tuple[str, ...]:
     """Return an option that takes one name or several as a tuple."""
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
+    return (str(names),) if isinstance(names, str | int | np.integer) else tuple(map(str, names))
+
+
+def as_name(option: Any, known: Iterable[str] = ()) -> Any:
+    """Return as text an option that names a column by a whole number, or by a `known` tuple."""
+    whole = isinstance(option, int | np.integer) and not isinstance(option, bool)
+    named = whole or (isinstance(option, tuple) and len(option) < 9 and str(option) in known)
+    return str(option) if named else option

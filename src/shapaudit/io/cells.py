@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shapaudit.arrays import Array, Bools, Ints
+from shapaudit.data.written import WrittenColumn
 from shapaudit.errors import InputError
 from shapaudit.io.notation import (
     DATE_LIKE,
@@ -62,6 +63,8 @@ class Cells:
     """The cells, without the spaces around them."""
     codes: Ints
     """Each row's position in `text`."""
+    raw: pa.Array
+    """The same cells, exactly as written."""
     stored: Collection[str] = ()
     """Cells that a workbook holds as numbers, whose decimal mark is therefore not in doubt."""
 
@@ -71,10 +74,14 @@ class Cells:
         start = text[: 2 * LIMITS["levels"]]
         if len(start.unique()) > LIMITS["levels"]:  # Too few repeats to be worth finding.
             rows = np.arange(len(text), dtype=np.int32)
-            return cls(name, pc.utf8_trim_whitespace(text), rows, stored)
+            return cls(name, pc.utf8_trim_whitespace(text), rows, text, stored)
         encoded = text.dictionary_encode()
         return cls(
-            name, pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy(), stored
+            name,
+            pc.utf8_trim_whitespace(encoded.dictionary),
+            encoded.indices.to_numpy(),
+            encoded.dictionary,
+            stored,
         )
 
     @cached_property
@@ -94,13 +101,18 @@ class Cells:
     def take(self, rows: Bools) -> "Cells":
         """Keep the chosen rows."""
         codes, used = pd.factorize(self.codes[rows])
-        return replace(self, text=self.text.take(used), codes=codes)
+        return replace(self, text=self.text.take(used), codes=codes, raw=self.raw.take(used))
 
     def point_at(self, which: Bools) -> str:
         """Say where the first of the chosen distinct cells is."""
         row = int(np.argmax(which[self.codes]))
         cell = self.text[self.codes[row]].as_py()
         return f"Column {self.name!r} has {cell[:60]!r} in data row {row + 1}"
+
+    def as_written(self, values: pd.Series, missing: Collection[str]) -> WrittenColumn:
+        """Pair the cells with the `values` read from them."""
+        codes = self.codes.astype(np.min_scalar_type(len(self.raw)))
+        return WrittenColumn(pc.if_else(self.among(missing), None, self.raw), codes, values)
 
     def spread(self, values: Array) -> pd.Series:
         """Give each row the value of its distinct cell."""
@@ -117,7 +129,7 @@ def read_columns(columns: Collection[Cells], spelling: Spelling) -> dict[str, Re
 
 def as_written(cells: Cells) -> Reading:
     """Read the cells as labels, whatever they look like."""
-    return Reading(_levels(cells, cells.text, cells.blank), ("read as text",))
+    return Reading(_levels(cells, cells.raw, cells.blank), ("read as text",))
 
 
 class _Column:

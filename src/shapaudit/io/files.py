@@ -12,10 +12,13 @@ import pandas as pd
 import pyarrow as pa
 
 from shapaudit.data.frames import Table, as_frame, as_names, find_column, require_distinct
+from shapaudit.data.written import attach, settle
 from shapaudit.errors import InputError
 from shapaudit.io.cells import Cells, Reading, Spelling, as_written, read_columns
 from shapaudit.io.grids import sheet_grid, text_grid
 from shapaudit.io.notation import matches
+from shapaudit.io.parquet import ParquetTable
+from shapaudit.limits import LIMITS
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".parq", ".pq"}
@@ -121,12 +124,13 @@ def load_table(
         cause = (
             f"{os.strerror(error.errno)}." if isinstance(error, OSError) and error.errno else error
         )
-        raise InputError(f"Cannot read {str(path)!r}. {cause}") from None
+        prefix = "" if str(cause).startswith("Cannot read") else f"Cannot read {str(path)!r}. "
+        raise InputError(f"{prefix}{cause}") from None
 
 
 def _parquet(path: Path) -> pd.DataFrame:
     path.stat()
-    frame = pd.read_parquet(path)
+    frame = ParquetTable.open(path).whole()
     return frame.reset_index(allow_duplicates=True) if all(frame.index.names) else frame
 
 
@@ -165,6 +169,10 @@ def _untyped(
     frame = as_frame({name: readings[name].values for name in names}, "It")
     if skip_footer != 0:
         _refuse_totals(grid.columns, frame)
+    # Columns of many different cells hold no levels.
+    few = (cells for cells in grid.columns if len(cells.text) <= LIMITS["levels"])
+    attach(frame, {c.name: c.as_written(readings[c.name].values, spelling.missing) for c in few})
+    settle(frame, (find_column(names, name, "Text column") for name in as_names(text)))
     skipped = [f"Rows at the end were skipped, as asked: {footer}."] if footer else []
     return Loaded(frame, readings, (*grid.remarks, *skipped))
 

@@ -169,7 +169,9 @@ def sheet_grid(path: Path, sheet: str | None, header_row: int | None, skip_foote
     header = _find_header(top, header_row)
     columns = []
     for title, *values in zip(*rows[header:], strict=True):
-        text = pa.chunked_array([list(map(_cell_text, values))], pa.large_string())
+        text = pa.chunked_array(
+            [[v if isinstance(v, str) else _cell_text(v) for v in values]], pa.large_string()
+        )
         stored = {_cell_text(value) for value in set(values) if isinstance(value, float)}
         columns.append(Cells.of(_cell_text(title), text, stored))
     grid = _finish(columns, top[:header])
@@ -218,8 +220,8 @@ def _find_header(top: Sequence[Sequence[str]], header_row: int | None) -> int:
 def _finish(columns: list[Cells], above: Sequence[Sequence[str]]) -> Grid:
     """Name unnamed columns, and remove the rows and unnamed columns that hold nothing."""
     remarks = []
-    if titles := [" ".join(filter(None, row))[:60] for row in above if any(row)]:
-        remarks.append(f"Rows above the header were skipped: {', '.join(map(repr, titles))}.")
+    if titles := sum(map(any, above)):
+        remarks.append(f"Rows above the header were skipped: {titles}.")
     empty = np.logical_and.reduce([cells.blank[cells.codes] for cells in columns])
     if empty.all():
         raise InputError("It has column names but no data rows. Give a table with data in it.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -27,3 +28,16 @@ LOG = Link("log", np.exp)
 LOGIT = Link("logit", expit)
 SOFTMAX = Link("softmax", None)
 RAW = Link("raw score", None)
+NAMED = {link.name: link for link in (IDENTITY, LOG, LOGIT)}
+
+
+def opposite(link: Link) -> Link:
+    """Return the link of one class's chance, whose score is minus that of the other's `link`."""
+    if link.inverse is None or link == LOGIT:
+        return link
+    symmetric = np.isclose(link.inverse(np.array([-0.7, 0.7])).sum(), 1)
+    return link if symmetric else Link(f"reversed {link.name}", partial(_rest, link.inverse))
+
+
+def _rest(inverse: Callable[[Floats], Floats], score: Floats) -> Floats:
+    return 1 - inverse(-score)

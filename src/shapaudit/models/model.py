@@ -1,5 +1,6 @@
 """A model as the methods see it, whichever library fitted it."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -9,11 +10,12 @@ import pandas as pd
 
 from shapaudit.arrays import Bools, Floats, Ints, frozen
 from shapaudit.data.players import Players, as_players
+from shapaudit.data.sample import Sample
 from shapaudit.errors import ModelError
 from shapaudit.limits import check_limit
 from shapaudit.models.levels import Vocabulary
-from shapaudit.models.links import Link
-from shapaudit.models.parts import Attribution, Part, Rows, Summary
+from shapaudit.models.links import IDENTITY, RAW, Link, opposite
+from shapaudit.models.parts import Attribution, Part, Rows, Scaled, Summary
 from shapaudit.trees.rules import SHAPLEY, Rule
 
 
@@ -30,6 +32,17 @@ def choose_output(names: Sequence[str], output: str | int | None) -> str:
         f"The model's outputs are {', '.join(map(repr, names))}, and {problem}. "
         "Choose one with `output`."
     )
+
+
+def _class_called(classes: Sequence[str], name: object) -> str | None:
+    """Find a class by its label, as a file or a number may spell it: 1, 1.0 and TRUE are one."""
+
+    def plain(label: object) -> str:
+        text = str(label).strip().casefold().removesuffix(".0")
+        return {"false": "0", "true": "1"}.get(text, text)
+
+    alike = [label for label in classes if plain(label) == plain(name)]
+    return str(name) if str(name) in classes else alike[0] if len(alike) == 1 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,23 +64,74 @@ class Model:
     power: float | None = None
     """The variance power of a Tweedie model."""
     classes: tuple[str, str] | None = None
-    """A binary classifier's labels. Its score is for the second."""
+    """A binary classifier's labels, in its library's order."""
+    flipped: bool = False
+    """Whether the score is for the first of those, and not the second."""
+    outcome: str | None = None
+    """The class that the outcome codes 1, if it has the classifier's labels."""
     levels: Mapping[str, Vocabulary] = field(default_factory=dict)
     """The levels of training, for the features whose levels the model records."""
+    new_levels: bool = False
+    """Whether the user accepts any share of other levels."""
+    open_link: bool = False
+    """Whether it is called for predictions in the outcome's units, with no scale declared."""
+    not_means: tuple[str, ...] = ()
+    """Outputs that `link` does not apply to, such as a spread."""
 
     @property
     def positive(self) -> str | None:
         """The class that a binary classifier's score is for."""
-        return None if self.classes is None else self.classes[1]
+        return None if self.classes is None else self.classes[not self.flipped]
 
     def select(self, output: str | int | None) -> "Model":
-        """Keep one output, chosen by label or else by position."""
+        """Keep one output, or either class of two, chosen by label or else by position."""
+        if self.classes is not None and output is not None and output not in self.outputs:
+            label = _class_called(self.classes, output) or choose_output(self.classes, output)
+            if self.outcome not in (None, label):
+                raise ModelError(
+                    f"`output` asks for class {label!r}, but the outcome codes {self.outcome!r} "
+                    f"as 1. Pass positive={label!r} too, or leave `output` out."
+                )
+            return self._for_class(label)
         name = choose_output(list(self.outputs), output)
         if len(self.outputs) == 1:
             return self
-        description = f"{self.description}, output {name}"
         return replace(
-            self, outputs={name: self.outputs[name]}, description=description, native=None
+            self,
+            outputs={name: self.outputs[name]},
+            link=RAW if name in self.not_means else self.link,
+            description=f"{self.description}, output {name}",
+            native=None,
+        )
+
+    def like(self, other: "Model") -> "Model":
+        """Return this model with what is known of how `other` was trained."""
+        names = ("family", "power", "classes", "levels", "not_means")
+        return replace(self, **{name: getattr(other, name) for name in names})
+
+    def facing(self, sample: Sample) -> "Model":
+        """Return a binary classifier's score for the class that the outcome codes 1."""
+        if self.classes is None or sample.y is None:
+            return self
+        label = _class_called(self.classes, sample.positive or "1")
+        if label is None or (sample.positive is None and not _class_called(self.classes, "0")):
+            return self
+        return replace(self._for_class(label), outcome=label)
+
+    def _for_class(self, label: str) -> "Model":
+        if label == self.positive:
+            return self
+        ((first, *others),) = self.outputs.values()
+        chance = self.link == IDENTITY
+        parts = (Scaled(first, -1.0, float(chance)), *(Scaled(part, -1.0) for part in others))
+        about = re.sub(r", (probability of|for) class .*", "", self.description)
+        return replace(
+            self,
+            outputs={label: parts},
+            link=self.link if chance else opposite(self.link),
+            description=f"{about}, for class {label}",
+            native=None,
+            flipped=not self.flipped,
         )
 
     def mean(self, score: Floats) -> Floats:
@@ -75,7 +139,9 @@ class Model:
         if self.link.inverse is None:
             raise ModelError(
                 f"This model's output ({self.link.name}) is not the mean of an outcome, so it "
-                "cannot be scored against one. Pass a function that returns the predicted mean."
+                "cannot be scored against one. If it is the mean on some scale, name that with "
+                "shapaudit.as_model(model, link=...) (--link). Otherwise pass a function that "
+                "returns the predicted mean."
             )
         return self.link.inverse(score)
 

@@ -96,3 +96,32 @@ class Prepared(Part):
 
     def attribute(self, rows: Rows, summary: Summary, rule: Rule, seed: int) -> Attribution:
         return self.part.attribute(rows, summary, rule, seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Part):
+    """A part times `slope`, plus `shift`."""
+
+    part: Part
+    slope: float
+    shift: float = 0.0
+
+    def encode(self, inputs: Any) -> Rows:
+        return self.part.encode(inputs)
+
+    def predict(self, rows: Rows) -> Floats:
+        return self.slope * self.part.predict(rows) + self.shift
+
+    def change(self, rows: Rows, moved: Ints, donors: Rows, index: Ints) -> Floats:
+        return self.slope * self.part.change(rows, moved, donors, index)
+
+    def steps(self, rows: Rows, moved: Ints, donors: Rows, route: Ints, slot: Ints) -> Floats:
+        return self.slope * self.part.steps(rows, moved, donors, route, slot)
+
+    def summarise(self, rows: Rows, weights: Floats, players: Players) -> Summary:
+        return self.part.summarise(rows, weights, players)
+
+    def attribute(self, rows: Rows, summary: Summary, rule: Rule, seed: int) -> Attribution:
+        found = self.part.attribute(rows, summary, rule, seed)
+        se = None if found.se is None else abs(self.slope) * found.se
+        return Attribution(self.slope * found.values, se)

@@ -5,8 +5,11 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ _SIGNATURES = {
     "XGBoost UBJSON": rb"\{[Li]",
     "LightGBM text": rb"tree\r?\nversion=",
     "CatBoost binary": rb"CBM1",
+    "old XGBoost": rb"(?s)binf|.{136,148}\x00{7}(reg|binary|count|multi|rank|survival):",
     "zip": rb"PK\x03\x04",
     # Plain, then the compressions that joblib writes: zlib, gzip, bzip2, xz, LZMA and LZ4.
     "pickle or joblib": (
@@ -25,6 +29,8 @@ _SIGNATURES = {
 }
 _JSON_KEYS = {"learner": "XGBoost JSON", "features_info": "CatBoost JSON"}
 _OPT_IN = "If you trust its author, pass allow_pickle=True (--allow-pickle on the command line)."
+OTHER_VERSION = "_shapaudit_other_version"
+"""The attribute that says which other version of its library pickled a model."""
 _TRIAL = "import sys; from shapaudit.models.saved import _trial; _trial(*sys.argv[1:])"
 
 
@@ -57,6 +63,11 @@ def load_model(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> A
         raise ModelError(
             f"The model file {file} cannot be read ({error.strerror}). Check the path."
         ) from None
+    if kind == "old XGBoost":
+        raise ModelError(
+            f"{file} is in XGBoost's old binary format, which it dropped in version 3.1. Load it "
+            "with the version that wrote it, and save it again under a name that ends in .json."
+        )
     try:
         if kind in _NATIVE:
             _survive_trial(kind, file)
@@ -212,7 +223,49 @@ def _pickle(file: Path, allowed: bool) -> Any:
         )
     import joblib
 
-    return joblib.load(file)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            model = joblib.load(file)
+        except ModuleNotFoundError as error:
+            package = str(error.name).partition(".")[0]
+            if find_spec(package) is None:
+                raise
+            raise _other_version(file, f"{package} has no module {error.name}") from error
+        except Exception as error:
+            if "'__main__'" in str(error):
+                raise ModelError(
+                    f"{file} refers to code in the script that saved it ({error}). Move that code "
+                    "to a module that can be imported here, and save the model again."
+                ) from error
+            moved = isinstance(error, AttributeError | TypeError | ImportError)
+            if moved or _versions(caught) or re.search("incompatible|BitGenerator", str(error)):
+                cause = _versions(caught) or str(error).strip().partition("\n")[0][:200]
+                raise _other_version(file, cause) from error
+            raise
+    if versions := _versions(caught):
+        with suppress(AttributeError):
+            setattr(model, OTHER_VERSION, versions)
+    for each in caught:
+        warnings.warn(each.message, stacklevel=3)
+    return model
+
+
+def _versions(caught: list[warnings.WarningMessage]) -> str | None:
+    """Name the two versions of scikit-learn, if a pickle comes from another release series."""
+    for each in caught:
+        saved = getattr(each.message, "original_sklearn_version", None)
+        here = getattr(each.message, "current_sklearn_version", "")
+        if saved and saved.split(".")[:2] != here.split(".")[:2]:
+            return f"scikit-learn {saved} saved it, and this is {here}"
+    return None
+
+
+def _other_version(file: Path, cause: str) -> ModelError:
+    return ModelError(
+        f"{file} was pickled under other versions of its libraries ({cause}). Install the "
+        "versions used in training, or save the model in its library's own format."
+    )
 
 
 _NATIVE: dict[str, Callable[[Path], Any]] = {

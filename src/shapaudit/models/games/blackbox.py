@@ -15,13 +15,14 @@ from shapaudit.data.tally import stack
 from shapaudit.errors import ModelError
 from shapaudit.limits import check_limit
 from shapaudit.models.games import sampling
-from shapaudit.models.games.calling import Predictor, feeder
+from shapaudit.models.games.calling import Feed, Predictor, as_trained, feeder
 from shapaudit.models.games.coalitions import places
 from shapaudit.models.games.enumeration import enumerate_within
 from shapaudit.models.games.mixing import Game, picked, rows_per_call
 from shapaudit.models.links import IDENTITY, RAW, Link
 from shapaudit.models.model import Model
-from shapaudit.models.parts import Attribution, Part, Prepared
+from shapaudit.models.parts import Attribution, Part, Prepared, Scaled
+from shapaudit.models.wrappers import labels_of
 from shapaudit.runtime.threads import spans
 from shapaudit.trees.rules import Rule
 
@@ -111,7 +112,11 @@ def has_black_box(model: Model) -> bool:
     """Tell whether any part of `model` can only be called, so that values may be sampled."""
 
     def is_called(part: Part) -> bool:
-        return is_called(part.part) if isinstance(part, Prepared) else isinstance(part, BlackBox)
+        return (
+            is_called(part.part)
+            if isinstance(part, Prepared | Scaled)
+            else isinstance(part, BlackBox)
+        )
 
     return any(is_called(part) for parts in model.outputs.values() for part in parts)
 
@@ -135,19 +140,30 @@ def _output(function: Callable[[pd.DataFrame], Floats], k: int, frame: pd.DataFr
     return np.asarray(function(frame), np.float64).reshape(len(frame), -1)[:, k]
 
 
-def read(model: Any, sample: Sample) -> Model:
-    """Read a callable, or an object with `predict_proba`, `decision_function` or `predict`."""
+def read(
+    model: Any,
+    sample: Sample,
+    inner: Model | None = None,
+    feeding: tuple[tuple[str, ...], Feed] | None = None,
+) -> Model:
+    """Read a callable, or an object with `predict_proba`, `decision_function` or `predict`.
+
+    `inner` is a model that it passes its input to. `feeding` gives its inputs, if they are known.
+    """
     method, name = _method(model)
     owner = getattr(method, "__self__", model)
-    features, feed = feeder(owner, sample)
-    predictor = Predictor(method, feed)
+    if inner is not None and not hasattr(owner, "feature_names_in_"):
+        feeding = inner.features, sample.restore
+    features, feed = feeding or feeder(owner, sample)
+    levels = {n: known for n, known in (inner.levels if inner else {}).items() if n in features}
+    predictor = Predictor(method, partial(as_trained, levels, feed) if levels else feed)
     probe = sample.table.iloc[:_PROBE_ROWS][list(features)]
     width = require_row_by_row(predictor, probe).shape[1]
 
-    classes = getattr(owner, "classes_", None)
+    classes = labels_of(owner)
     outputs = [str(k) for k in range(width)] if width > 1 else ["prediction"]
-    if name != "predict" and classes is not None and len(classes) == width:
-        outputs = [str(label) for label in classes]
+    if name != "predict" and len(classes) == width:
+        outputs = classes
     what, family = name, None
     if name == "predict_proba" and width == 2:
         # Outputs are counted from the last, so this keeps the positive class.
@@ -158,7 +174,8 @@ def read(model: Any, sample: Sample) -> Model:
     else:
         description = type(owner).__name__ + (f", {what}" if what else "")
     link = RAW if name == "decision_function" else IDENTITY
-    return replace(from_function(predictor, features, outputs, link, description), family=family)
+    found = from_function(predictor, features, outputs, link, description)
+    return replace(found, family=family, levels=levels, open_link=link == IDENTITY)
 
 
 def _method(model: Any) -> tuple[Callable[[Any], Any], str]:
@@ -175,7 +192,7 @@ def _method(model: Any) -> tuple[Callable[[Any], Any], str]:
             "method. Pass a fitted model, or a function from a table to one number per row."
         )
     name, owner = getattr(method, "__name__", ""), getattr(method, "__self__", None)
-    if name == "predict" and (hasattr(owner, "classes_") or hasattr(owner, "labels_")):
+    if name == "predict" and (labels_of(owner) or hasattr(owner, "labels_")):
         raise ModelError(
             f"{type(owner).__name__}.predict returns labels, which cannot be shared out among "
             "features. Pass a function that returns a probability or a score."

@@ -1,6 +1,6 @@
 """Calling a user's model: the table it expects goes in, and checked numbers come out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,7 @@ import pandas as pd
 from shapaudit.arrays import Floats
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError, ModelError
+from shapaudit.models.levels import Vocabulary
 from shapaudit.models.matching import match_columns
 
 Feed = Callable[[pd.DataFrame], Any]
@@ -24,9 +25,22 @@ def feeder(model: Any, sample: Sample) -> tuple[tuple[str, ...], Feed]:
         count = getattr(model, "n_features_in_", None) or len(sample.features)
         return match_columns(sample, None, count), sample.restore
     features = match_columns(sample, list(names), len(names))
-    if sample.named:
+    rename = partial(pd.DataFrame.set_axis, labels=list(names), axis="columns")
+    if not sample.named:
+        return features, rename
+    # LightGBM reports a name with underscores for its spaces, but was given the spaces.
+    if all(name in (own, own.replace(" ", "_")) for name, own in zip(names, features, strict=True)):
         return features, sample.restore
-    return features, partial(pd.DataFrame.set_axis, labels=list(names), axis="columns")
+    return features, partial(_in_turn, rename, sample.restore)
+
+
+def _in_turn(first: Feed, second: Feed, frame: pd.DataFrame) -> Any:
+    return second(first(frame))
+
+
+def as_trained(levels: Mapping[str, Vocabulary], feed: Feed, frame: pd.DataFrame) -> Any:
+    """Feed a frame whose columns of levels have the types that the model's library expects."""
+    return feed(frame.assign(**{n: known.as_trained(frame[n]) for n, known in levels.items()}))
 
 
 @contextmanager

@@ -9,17 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from shapaudit.arrays import Floats
-from shapaudit.data.columns import numbers
 from shapaudit.models.games.blackbox import BlackBox
 from shapaudit.models.games.calling import model_errors
 from shapaudit.models.games.mixing import distinct_rows, rows_per_call
-from shapaudit.models.links import IDENTITY, LOG, LOGIT
 from shapaudit.models.model import Model
 from shapaudit.models.parts import Part, Prepared
 from shapaudit.models.polynomial import Matrix, Polynomial, Product
+from shapaudit.models.readers.tree_inputs import double
 from shapaudit.runtime.threads import spans
-
-GLM_LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT)}
 
 _PROBE_ROWS = 256
 
@@ -104,7 +101,7 @@ def _predict(
 
 def number_matrix(frame: pd.DataFrame) -> Floats:
     """Return the columns of `frame` as a float64 matrix."""
-    return np.array([numbers(column) for _, column in frame.items()]).T
+    return np.array([double(column) for _, column in frame.items()]).T
 
 
 def power_family(power: float) -> str | None:

@@ -1,5 +1,6 @@
 """Reads CatBoost models, from their JSON form."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,26 +11,27 @@ import orjson
 import pandas as pd
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.columns import numbers
 from shapaudit.data.sample import Sample
+from shapaudit.models.declared import Declared
 from shapaudit.models.games.blackbox import from_function
+from shapaudit.models.levels import Vocabulary
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, RAW, SOFTMAX
-from shapaudit.models.matching import match_columns
+from shapaudit.models.matching import match_columns, numbered_names
 from shapaudit.models.model import Model
 from shapaudit.models.parts import Part
 from shapaudit.models.readers.catboost.combinations import CombinationPart
-from shapaudit.models.readers.catboost.levels import Hashes, KnownLevels, export, level_texts
+from shapaudit.models.readers.catboost.levels import Hashes, export, level_texts
 from shapaudit.models.readers.catboost.splits import CTR_TYPES, Combination, Splits
 from shapaudit.models.readers.catboost.trees import leaf_table, nested_nodes, symmetric_nodes
 from shapaudit.models.readers.tree_arrays import parsing, rounding_bound, unfitted
-from shapaudit.models.readers.tree_inputs import Coder, Inputs, single
+from shapaudit.models.readers.tree_inputs import Coder, Inputs, double, single
 from shapaudit.models.trees import TreePart
 
 _LINKS = {
     **dict.fromkeys(("RMSE", "MAE", "MAPE", "Huber", "LogCosh", "Lq", "Expectile"), IDENTITY),
-    **dict.fromkeys(("Quantile", "MultiQuantile"), IDENTITY),
+    **dict.fromkeys(("Quantile", "MultiQuantile", "RMSPE", "RMSEWithUncertainty"), IDENTITY),
     **dict.fromkeys(("MultiRMSE", "MultiRMSEWithMissingValues"), IDENTITY),
-    **dict.fromkeys(("Poisson", "Tweedie", "Cox", "LogLinQuantile"), LOG),
+    **dict.fromkeys(("Poisson", "Tweedie", "Cox", "SurvivalAft", "LogLinQuantile"), LOG),
     **dict.fromkeys(("Logloss", "CrossEntropy", "Focal", "MultiClassOneVsAll"), LOGIT),
     **dict.fromkeys(("MultiLogloss", "MultiCrossEntropy"), LOGIT),
     "MultiClass": SOFTMAX,
@@ -38,37 +40,41 @@ _FAMILIES = {"RMSE": "gaussian", "Poisson": "poisson", "Tweedie": "tweedie"}
 _FAMILIES |= {"Logloss": "binomial", "CrossEntropy": "binomial"}
 
 
-def read(model: Any, sample: Sample) -> Model | None:
+def read(model: Any, sample: Sample, told: Declared) -> Model | None:
     """Read a CatBoost model's raw score."""
     if not isinstance(model, catboost.CatBoost):
         return None
     if not model.is_fitted():
         raise unfitted(model)
-    native = partial(_native, model)
     if not (model.get_text_feature_indices() or model.get_embedding_feature_indices()):
         stored = export(model)
         if is_faithful(stored):
-            return replace(parse(stored, sample), native=native)
+            found = parse(stored, sample)
+            return replace(found, native=partial(_native, model, found.levels))
     # The JSON form does not define this model, so only the library can predict with it.
-    features = _match(model.feature_names_, sample)
+    features, native = _match(model.feature_names_, sample), partial(_native, model, {})
     kept = model.get_metadata()
     info = {key: orjson.loads(kept[key]) for key in ("params", "class_params") if key in kept}
     labels, loss = _output_names(info, native(sample.table[:1][list(features)]).size), _loss(info)
     description = f"CatBoost, {loss}, {model.tree_count_:,} trees"
     found = from_function(native, features, labels, _LINKS.get(loss, RAW), description)
-    return replace(found, family=_FAMILIES.get(loss))
+    return replace(found, **_about(info))
 
 
-def _native(model: catboost.CatBoost, frame: pd.DataFrame) -> Floats:
+def _native(
+    model: catboost.CatBoost, known: Mapping[str, Vocabulary], frame: pd.DataFrame
+) -> Floats:
     categorical = model.get_cat_feature_indices()
     texts, embeddings = model.get_text_feature_indices(), model.get_embedding_feature_indices()
     table = np.empty(frame.shape, object if categorical + texts + embeddings else np.float64)
-    for j, (_, column) in enumerate(frame.items()):
-        if j in categorical:
+    for j, (name, column) in enumerate(frame.items()):
+        if name in known:
+            table[:, j] = known[name].as_trained(column)
+        elif j in categorical:
             codes, levels = level_texts(column)
-            table[:, j] = np.array(levels, object)[codes]
+            table[:, j] = np.array([spellings[0] for spellings in levels], object)[codes]
         else:
-            table[:, j] = column.to_numpy(object) if j in texts + embeddings else numbers(column)
+            table[:, j] = column.to_numpy(object) if j in texts + embeddings else double(column)
     pool = catboost.Pool(
         table,
         cat_features=categorical,
@@ -76,7 +82,8 @@ def _native(model: catboost.CatBoost, frame: pd.DataFrame) -> Floats:
         embedding_features=embeddings,
         thread_count=1,
     )
-    return model.predict(pool, prediction_type="RawFormulaVal", thread_count=1)
+    # A ranker's own method takes no prediction type.
+    return catboost.CatBoost.predict(model, pool, prediction_type="RawFormulaVal", thread_count=1)
 
 
 def is_faithful(stored: dict[str, Any]) -> bool:
@@ -111,9 +118,12 @@ def parse(stored: dict[str, Any], sample: Sample) -> Model:
             nodes = symmetric_nodes([t for t in tables if not several[t[0]].any()], len(starts))
         else:
             nodes = nested_nodes(trees, len(starts))
-        hashes = {j: Hashes.remembering(sample.table[features[j]]) for j in splits.known}
+        hashes = {
+            j: Hashes.remembering(sample.table[features[j]], keys, j in splits.counted)
+            for j, keys in splits.known.items()
+        }
         ensembles = nodes.ensembles(splits, scale, starts)
-        inputs = _inputs(splits, {j: KnownLevels(hashes[j], splits.known[j]) for j in hashes})
+        inputs = _inputs(splits, {j: hashes[j].positions for j in hashes})
         outputs: list[tuple[Part, ...]] = [(inputs.feeding(TreePart(e)),) for e in ensembles]
         largest = sum(float(np.abs(leaves * scale).max()) for _, leaves in combined)
         if not np.isfinite(largest):
@@ -126,14 +136,22 @@ def parse(stored: dict[str, Any], sample: Sample) -> Model:
         loss, labels = _loss(info), _output_names(info, len(starts))
         named = dict(zip(labels, outputs, strict=True))
     description = f"CatBoost, {loss}, {len(trees):,} trees"
-    return Model(
-        features, named, _LINKS.get(loss, RAW), description, None, tolerance, _FAMILIES.get(loss)
-    )
+    levels = {features[j]: known for j, known in hashes.items()}
+    link = _LINKS.get(loss, RAW)
+    return Model(features, named, link, description, None, tolerance, levels=levels, **_about(info))
+
+
+def _about(info: dict[str, Any]) -> dict[str, Any]:
+    """Return what the loss says of the outcome."""
+    loss = _loss(info)
+    about: dict[str, Any] = {"family": _FAMILIES.get(loss)}
+    if loss == "Tweedie":
+        about["power"] = float(info["params"]["loss_function"]["params"]["variance_power"])
+    return about | ({"not_means": ("1",)} if loss == "RMSEWithUncertainty" else {})
 
 
 def _match(names: list[str], sample: Sample) -> tuple[str, ...]:
-    named = all(names) and names != [str(j) for j in range(len(names))]
-    return match_columns(sample, names if named else None, len(names))
+    return match_columns(sample, numbered_names(sample, names) if all(names) else None, len(names))
 
 
 def _output_names(info: dict[str, Any], count: int) -> list[str]:

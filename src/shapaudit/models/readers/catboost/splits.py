@@ -108,6 +108,12 @@ class Splits:
                 )
         return {column: np.unique(np.concatenate(found)) for column, found in keys.items()}
 
+    @cached_property
+    def counted(self) -> set[int]:
+        """The columns with a statistic of their own, which lists every level of training."""
+        alone = (ctr["elements"][0] for ctr in self._ctrs if len(ctr["elements"]) == 1)
+        return set(map(self._level_column, alone))
+
     def _level_column(self, element: dict[str, Any]) -> int:
         return _column(self._categorical[element["cat_feature_index"]])
 

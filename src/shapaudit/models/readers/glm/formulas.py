@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
+from shapaudit.models.levels import Labels, Vocabulary
 from shapaudit.models.readers.design import Column, Factor
 
 
@@ -19,6 +20,25 @@ def formula_variables(columns: list[Column]) -> list[str]:
     """Return the variables that `columns` use, in order of appearance."""
     factors = dict.fromkeys(factor for column in columns for factor, _ in column.picks)
     return list(dict.fromkeys(name for factor in factors for name in factor.variables))
+
+
+def formula_levels(
+    design: Any, columns: Mapping[str, str], kind: type[Labels] = Labels
+) -> dict[str, Vocabulary]:
+    """Return the levels of each variable that a formula codes as it is, by its name in the data."""
+    if hasattr(design, "factor_infos"):
+        coded = {source.code: info.categories for source, info in design.factor_infos.items()}
+    else:
+        coded = {code: state.get("categories") for code, (_, state) in design.encoder_state.items()}
+    found: dict[str, Vocabulary] = {}
+    for code, levels in coded.items():
+        plain = re.fullmatch(
+            r"""(?:C\(\s*)?(?:Q\(['"](.*?)['"]\)|`(.*?)`|([^(),]+))\s*([,)].*)?""", code
+        )
+        name = plain and (plain[1] or plain[2] or plain[3])
+        if name in columns and levels is not None:
+            found[columns[str(name)]] = kind.of(levels)
+    return found
 
 
 def _names_in(code: str) -> list[str]:

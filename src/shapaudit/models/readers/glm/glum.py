@@ -1,5 +1,6 @@
 """glum's generalised linear models, from arrays, frames or formulas."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,14 @@ from shapaudit.arrays import Floats
 from shapaudit.data.columns import recode
 from shapaudit.data.sample import Sample
 from shapaudit.errors import ModelError
+from shapaudit.models.declared import Declared
 from shapaudit.models.games.calling import Predictor, model_errors
-from shapaudit.models.links import Link
+from shapaudit.models.levels import Labels
+from shapaudit.models.links import NAMED, Link
 from shapaudit.models.matching import match_columns
 from shapaudit.models.model import Model
 from shapaudit.models.polynomial import Matrix
 from shapaudit.models.readers.design import (
-    GLM_LINKS,
     Column,
     Factor,
     design_parts,
@@ -26,13 +28,16 @@ from shapaudit.models.readers.design import (
     with_tolerance,
 )
 from shapaudit.models.readers.glm.formulas import (
+    formula_levels,
     formula_variables,
     formulaic_columns,
     formulaic_variables,
 )
+from shapaudit.models.readers.glm.response import with_response
+from shapaudit.models.readers.tree_inputs import Levels
 
 
-def read(model: Any, sample: Sample) -> Model | None:
+def read(model: Any, sample: Sample, told: Declared) -> Model | None:
     """Read a fitted glum regressor, or return None for anything else."""
     if not (hasattr(model, "coef_") and hasattr(model, "linear_predictor")):
         return None
@@ -46,11 +51,21 @@ def read(model: Any, sample: Sample) -> Model | None:
     parts = design_parts(variables, [*columns, Column(())], np.r_[model.coef_, model.intercept_])
 
     name = type(model.link_instance).__name__.lower().removesuffix("link")
-    link = GLM_LINKS.get(name) or Link(name, partial(_mean, model.link_instance))
+    link = NAMED.get(name) or Link(name, partial(_mean, model.link_instance))
     feed = partial(pd.DataFrame.set_axis, labels=variables, axis="columns")
     native = Predictor(model.linear_predictor, feed if named else number_matrix)
     description = f"glum {type(model).__name__}, {len(columns)} coefficients"
-    found = Model(features, {"prediction": parts}, link, description, native, family=_family(model))
+    family, own = _family(model), dict(zip(variables, features, strict=True))
+    power = float(model.family_instance.power) if family == "tweedie" else None
+    found = Model(features, {"prediction": parts}, link, description, native, 0.0, family, power)
+    if hasattr(model, "X_model_spec_"):
+        # Its formulas hold every level as text.
+        found = replace(found, levels=formula_levels(model.X_model_spec_, own, Levels))
+        response = getattr(model, "y_model_spec_", None)
+        found = found if response is None else with_response(found, str(response.formula), sample)
+    elif named:
+        stored = model.categorical_levels_.items()
+        found = replace(found, levels={own[str(name)]: Labels.of(known) for name, known in stored})
     return with_tolerance(found, sample.table, model.coef_.dtype == np.float32)
 
 

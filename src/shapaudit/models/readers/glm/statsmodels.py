@@ -1,6 +1,7 @@
 """statsmodels' linear models, GLMs, GAMs and count models, from arrays or formulas."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,12 +13,12 @@ from statsmodels.base.model import Model as Unfitted
 from shapaudit.arrays import Floats
 from shapaudit.data.sample import Sample
 from shapaudit.errors import ModelError
+from shapaudit.models.declared import Declared
 from shapaudit.models.games.calling import Predictor, model_errors
-from shapaudit.models.links import IDENTITY, LOG, Link
+from shapaudit.models.links import IDENTITY, LOG, NAMED, Link
 from shapaudit.models.matching import match_columns
 from shapaudit.models.model import Model
 from shapaudit.models.readers.design import (
-    GLM_LINKS,
     Column,
     Factor,
     design_parts,
@@ -26,18 +27,20 @@ from shapaudit.models.readers.design import (
     with_tolerance,
 )
 from shapaudit.models.readers.glm.formulas import (
+    formula_levels,
     formula_variables,
     formulaic_columns,
     formulaic_variables,
     patsy_columns,
     with_patsy_levels,
 )
+from shapaudit.models.readers.glm.response import classes_in, with_response
 
 _LINEAR = (sm.WLS, sm.GLS, sm.QuantReg, sm.RLM)
 _COUNTS = (sm.Poisson, sm.NegativeBinomial, sm.NegativeBinomialP, sm.GeneralizedPoisson)
 
 
-def read(results: Any, sample: Sample) -> Model | None:
+def read(results: Any, sample: Sample, told: Declared) -> Model | None:
     """Read the results of a fit, or return None for a kind of model that is not covered."""
     if isinstance(results, Unfitted):
         raise ModelError(
@@ -50,9 +53,9 @@ def read(results: Any, sample: Sample) -> Model | None:
     smooths = _smooths(model)
     smoothed = [factor.variables[0] for factor in smooths]
     if _design(model) is None:
-        count = len(model.exog_names) - sum(factor.width for factor in smooths)
-        count -= getattr(model, "k_extra", 0) * (model.exog_names[-1] == "alpha")
-        variables, features, columns = _from_arrays(model, count, smoothed, sample)
+        names = _coefficient_names(results)
+        count = len(names) - sum(factor.width for factor in smooths)
+        variables, features, columns = _from_arrays(model, names[:count], smoothed, sample)
     else:
         variables, features, columns = _from_formula(model, smoothed, sample)
     native = partial(_linear_predictor, results, variables, columns)
@@ -61,10 +64,17 @@ def read(results: Any, sample: Sample) -> Model | None:
     coefficients = np.asarray(results.params)[: len(columns)]
     outputs = {"prediction": design_parts(variables, columns, coefficients)}
     description = f"statsmodels {type(model).__name__}, {len(columns)} coefficients"
-    return with_tolerance(
-        Model(features, outputs, link, description, Predictor(native), family=_family(model)),
-        sample.table,
-    )
+    family = _family(model)
+    power = float(model.family.var_power) if family == "tweedie" else None
+    found = Model(features, outputs, link, description, Predictor(native), 0.0, family, power)
+    if (design := _design(model)) is not None:
+        own = dict(zip(variables, features, strict=True))
+        found = replace(found, levels=formula_levels(design, own))
+        if isinstance(response := _response(model), str):
+            found = with_response(found, response, sample)
+        else:
+            found = replace(found, classes=classes_in(response))
+    return with_tolerance(found, sample.table)
 
 
 def _link(model: Any) -> Link | None:
@@ -80,7 +90,7 @@ def _link(model: Any) -> Link | None:
         return None
     # By name, because probit and others are subclasses of logit.
     name = type(link).__name__.lower()
-    return GLM_LINKS.get(name) or Link(re.sub("(?<=inverse)power", "", name), link.inverse)
+    return NAMED.get(name) or Link(re.sub("(?<=inverse)power", "", name), link.inverse)
 
 
 def _family(model: Any) -> str | None:
@@ -114,11 +124,29 @@ def _smooth(smoother: Any, frame: pd.DataFrame) -> Floats:
     return smoother.transform(number_matrix(frame)[:, 0])
 
 
+def _coefficient_names(results: Any) -> list[str]:
+    """Name the design's columns. A model saved without its data may have lost their names."""
+    model, extra = results.model, getattr(results.model, "k_extra", 0)
+    names = [str(name) for name in model.exog_names or ()]
+    if not names:
+        count, constant = len(results.params) - extra, model.data.const_idx
+        return ["const" if j == constant else f"x{j + 1}" for j in range(count)]
+    return names[: len(names) - extra * (names[-1] == "alpha")]
+
+
+def _response(model: Any) -> str | list[str]:
+    """Return a formula's left-hand side, or its columns if it has several."""
+    try:
+        return model.endog_names
+    except AttributeError:  # It was saved without its data.
+        return str(model.formula).partition("~")[0].strip()
+
+
 def _from_arrays(
-    model: Any, count: int, smoothed: list[str], sample: Sample
+    model: Any, names: list[str], smoothed: list[str], sample: Sample
 ) -> tuple[list[str], tuple[str, ...], list[Column]]:
     """Return the model's variables, the sample's column for each, and the design's columns."""
-    names = [str(name) for name in model.exog_names[:count]]
+    count = len(names)
     # statsmodels makes up x1, x2 and so on for an array.
     named = isinstance(model.data.orig_exog, pd.DataFrame) or not all(
         re.fullmatch(r"x\d+|const", name) for name in names

@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from shapaudit.data.columns import is_categorical, numbers
+from shapaudit.data.columns import is_categorical
 from shapaudit.data.sample import Sample
 from shapaudit.errors import ModelError
-from shapaudit.models.readers.tree_inputs import Coder, Levels, level_text, single
+from shapaudit.models.readers.tree_inputs import Coder, Levels, double, single
 
 
 def choose_coders(
@@ -17,8 +17,8 @@ def choose_coders(
     columns = [sample.table[name] for name in features]
     if sample.restore is pd.DataFrame.to_numpy and not any(map(is_categorical, columns)):
         # An array holds codes, not labels, and LightGBM rounds an integer one to float32.
-        return [single if column.dtype.kind in "iu" else numbers for column in columns]
-    coders: list[Coder] = [numbers] * len(columns)
+        return [single if column.dtype.kind in "iu" else double for column in columns]
+    coders: list[Coder] = [double] * len(columns)
     if levels:
         for j, known in zip(_labelled(columns, levels, ranges), levels, strict=True):
             coders[j] = Levels.of(known)
@@ -31,7 +31,7 @@ def _labelled(columns: list[pd.Series], levels: list[list[Any]], ranges: list[st
     A file often turns such a column into plain numbers, so weaker signs are tried in turn.
     """
     signs = (
-        lambda j: is_categorical(columns[j]) and pd.api.types.infer_dtype(columns[j]) != "boolean",
+        lambda j: _is_labelled(columns[j]),
         lambda j: not ranges[j].startswith(("[", "none")),
         lambda j: any(
             _held_codes(ranges[j], known) and _within(columns[j], known) for known in levels
@@ -52,6 +52,13 @@ def _labelled(columns: list[pd.Series], levels: list[list[Any]], ranges: list[st
     )
 
 
+def _is_labelled(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    held = pd.api.types.infer_dtype(column)
+    return is_categorical(column) and held != "boolean" and bool(column.notna().any())
+
+
 def _held_codes(entry: str, known: list[Any]) -> bool:
     """Tell whether an input's training values, "[low:high]" or a list, can be codes of `known`."""
     values = [] if entry == "none" else [float(text) for text in entry.strip("[]").split(":")]
@@ -59,4 +66,4 @@ def _held_codes(entry: str, known: list[Any]) -> bool:
 
 
 def _within(column: pd.Series, known: list[Any]) -> bool:
-    return set(map(level_text, column.dropna().unique())) <= set(map(level_text, known))
+    return not Levels.of(known).unknown(column).any()

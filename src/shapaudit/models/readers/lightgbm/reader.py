@@ -9,14 +9,17 @@ import lightgbm as lgb
 import numpy as np
 import orjson
 import pandas as pd
+from scipy import special
 
 from shapaudit.arrays import Array, Floats
 from shapaudit.data.sample import Sample
+from shapaudit.errors import ModelError
+from shapaudit.models.declared import Declared
 from shapaudit.models.games.blackbox import from_function
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, RAW, SOFTMAX, Link, expit
-from shapaudit.models.matching import match_columns
+from shapaudit.models.matching import match_columns, numbered_names
 from shapaudit.models.model import Model
-from shapaudit.models.parts import Part, Prepared
+from shapaudit.models.parts import Part, Prepared, Scaled
 from shapaudit.models.readers.lightgbm.inputs import choose_coders
 from shapaudit.models.readers.tree_arrays import first_nodes, parsing, rounding_bound, unfitted
 from shapaudit.models.readers.tree_inputs import Inputs, single
@@ -52,8 +55,10 @@ class Parsed:
     """The number of rounds if the trees are averaged, else 1."""
 
 
-def read(model: Any, sample: Sample) -> Model | None:
+def read(model: Any, sample: Sample, told: Declared) -> Model | None:
     """Read a LightGBM model, up to its best round if it stopped early, as its `predict` does."""
+    if isinstance(model, lgb.CVBooster):
+        return _mean_of_folds([read(booster, sample, told) for booster in model.boosters])
     if not isinstance(model, lgb.Booster | lgb.LGBMModel):
         return None
     if isinstance(model, lgb.LGBMModel) and not model.__sklearn_is_fitted__():
@@ -66,26 +71,56 @@ def read(model: Any, sample: Sample) -> Model | None:
         parsed = parse(text)
         names = parsed.header["feature_names"].split(" ")
         named = names != [f"Column_{j}" for j in range(len(names))]
-        if names == [str(j) for j in range(len(names))] and not set(names) <= set(sample.table):
-            named = False
-        features = match_columns(sample, names if named else None, parsed.inputs, _spelling)
+        given = numbered_names(sample, names) if named else None
+        features = match_columns(sample, given, parsed.inputs)
         ranges = parsed.header["feature_infos"].split(" ")
         inputs = Inputs(choose_coders(sample, features, parsed.levels, ranges))
         objective = parsed.header.get("objective", "custom").split(" ")
         link, family = _link(objective), _FAMILIES.get(objective[0])
+        power = re.search(r"^\[tweedie_variance_power: (.*)\]$", text, re.MULTILINE)
+        about: dict[str, Any] = {"family": family, "levels": inputs.levels(features)}
+        about["power"] = float(power[1]) if power and family == "tweedie" else None
     labels = _output_names(model, len(parsed.ensembles), objective[0])
     trees = sum(len(ensemble.roots) for ensemble in parsed.ensembles)
     native = partial(_predict, booster, inputs, parsed.divisor)
     if "\nis_linear=1" in text:
         description = f"LightGBM, {trees:,} linear trees, {objective[0]}"
-        return replace(from_function(native, features, labels, link, description), family=family)
+        called = from_function(native, features, labels, link, description)
+        return replace(called, native=native, tolerance=1e-9, **about)
     outputs: dict[str, tuple[Part, ...]] = {
         label: (inputs.feeding(_part(ensemble, parsed.inputs)),)
         for label, ensemble in zip(labels, parsed.ensembles, strict=True)
     }
     description = f"LightGBM, {trees:,} trees, {objective[0]}"
     tolerance = rounding_bound(parsed.ensembles, np.float64)
-    return Model(features, outputs, link, description, native, tolerance, family)
+    return Model(features, outputs, link, description, native, tolerance, **about)
+
+
+def _mean_of_folds(folds: list[Any]) -> Model:
+    """Average the predictions of cross-validation's models. That is exact without a link."""
+    if not folds:
+        raise ModelError("This CVBooster holds no models. Pass the one that lightgbm.cv returns.")
+    first, description = folds[0], f"Mean of {len(folds)} folds of {folds[0].description}"
+    native = partial(_mean_prediction, folds)
+    if first.link in (IDENTITY, RAW):
+        outputs = {
+            name: tuple(Scaled(p, 1 / len(folds)) for fold in folds for p in fold.outputs[name])
+            for name in first.outputs
+        }
+        tolerance = sum(fold.tolerance for fold in folds)
+        return replace(
+            first, outputs=outputs, description=description, native=native, tolerance=tolerance
+        )
+    called = from_function(native, first.features, list(first.outputs), IDENTITY, description)
+    classes = ("0", "1") if first.link == LOGIT and len(first.outputs) == 1 else None
+    return replace(called.like(first), classes=classes, open_link=True)
+
+
+def _mean_prediction(folds: list[Any], frame: pd.DataFrame) -> Floats:
+    link, scores = folds[0].link, np.array([fold.native(frame) for fold in folds])
+    if link == SOFTMAX:
+        return special.softmax(scores, axis=-1).mean(axis=0)
+    return (scores if link == RAW else link.inverse(scores)).mean(axis=0)
 
 
 def _output_names(model: Any, count: int, objective: str) -> list[str]:
@@ -195,10 +230,6 @@ def _part(trees: Ensemble, inputs: int) -> Part:
 
 def _with_zero_as_missing(columns: list[Floats]) -> list[Floats]:
     return [*columns, *(np.where(np.abs(x) <= _ZERO, np.nan, x) for x in columns)]
-
-
-def _spelling(name: str) -> str:
-    return name.replace(" ", "_")
 
 
 def _link(objective: list[str]) -> Link:

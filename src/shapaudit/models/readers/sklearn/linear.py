@@ -11,6 +11,7 @@ from scipy import sparse, special
 
 from shapaudit.arrays import Floats
 from shapaudit.data.sample import Sample
+from shapaudit.models.declared import Declared
 from shapaudit.models.games.calling import Predictor, feeder, model_errors
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, RAW, SOFTMAX, Link, expit
 from shapaudit.models.model import Model
@@ -30,6 +31,7 @@ class Linear:
     outputs: list[str]
     link: Link
     family: str | None
+    power: float | None
     score: Callable[[Any], Floats]
     """The estimator's own prediction on the link scale."""
     single: bool
@@ -60,8 +62,9 @@ def linear_form(model: Any, inputs: Any) -> Linear:
     elif chosen == "log" or (chosen == "auto" and _power(model) > 0):
         link, score = LOG, partial(_logged, model.predict)
     family = "binomial" if link is LOGIT else power_family(_power(model))
+    power = _power(model) if family == "tweedie" else None
     single = stored.dtype == np.float32
-    return Linear(coefficients, intercepts, outputs, link, family, score, single)
+    return Linear(coefficients, intercepts, outputs, link, family, power, score, single)
 
 
 def _power(model: Any) -> float:
@@ -86,7 +89,7 @@ def _class_link(model: Any, inputs: Any) -> Link:
     return SOFTMAX if np.allclose(special.softmax(score, axis=1), chances, atol=1e-6) else RAW
 
 
-def read(model: Any, sample: Sample) -> Model | None:
+def read(model: Any, sample: Sample, told: Declared) -> Model | None:
     """Read a fitted linear estimator, or return None for any other."""
     if not is_linear(model):
         return None
@@ -104,7 +107,15 @@ def read(model: Any, sample: Sample) -> Model | None:
     description = f"scikit-learn {type(model).__name__}, {len(features)} coefficients"
     native: Callable[[pd.DataFrame], Floats] = Predictor(found.score, feed)
     return with_tolerance(
-        Model(features, outputs, found.link, description, native, family=found.family),
+        Model(
+            features,
+            outputs,
+            found.link,
+            description,
+            native,
+            family=found.family,
+            power=found.power,
+        ),
         sample.table,
         found.single,
     )

@@ -1,6 +1,6 @@
 """scikit-learn pipelines and searches, with the user's original columns as the players."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -13,8 +13,10 @@ from shapaudit.arrays import Floats, Ints
 from shapaudit.data.frames import as_frame
 from shapaudit.data.sample import Sample, as_sample
 from shapaudit.limits import LIMITS
+from shapaudit.models.declared import Declared
 from shapaudit.models.games import blackbox
 from shapaudit.models.games.calling import Feed, Predictor, feeder, model_errors
+from shapaudit.models.levels import Labels, Vocabulary
 from shapaudit.models.matching import match_columns
 from shapaudit.models.model import Model
 from shapaudit.models.parts import Part, Prepared
@@ -30,54 +32,71 @@ from shapaudit.models.readers.sklearn.tracing import (
     combined,
     used_branches,
 )
-from shapaudit.models.readers.sklearn.transformers import kind_of
 from shapaudit.models.selfcheck import telling_rows
+from shapaudit.models.wrappers import is_xgboost, kind_of, steps_of
 
 # Multiplying out a projection can give far more products than the pipeline itself ever holds.
 _SPARE_PRODUCTS = 500
 
 
-def read(model: Any, sample: Sample) -> Model | None:
+def read(model: Any, sample: Sample, told: Declared) -> Model | None:
     """Read a pipeline or a search whose last estimator has a reader, or else return None."""
-    *steps, last = _steps(model)
+    *steps, last = steps_of(model)
     if not steps:
-        return None if last is model else take_apart(last, sample)
+        return None if last is model else take_apart(last, sample, told)
     features, feed, origins = _inputs(steps[0], sample)
-    frame = sample.table[list(features)]
-    probe = frame.take(telling_rows(frame)).reset_index(drop=True)
+    some = sample.take(telling_rows(sample.table[list(features)]))
+    probe = some.table[list(features)]
     tracer = Tracer()
     with model_errors():
         stage = Stage((feed,), feed(probe.copy()), origins)
         for step in steps:
             stage = tracer.through(step, stage)
+    levels: dict[str, Vocabulary] = {}
+    for encoder, before in tracer.encoders:
+        levels |= _of_inputs(dict(enumerate(map(Labels.of, encoder.categories_))), before, probe)
     if is_linear(last):
-        return _into_linear(last, tracer, stage, probe)
-    return _into_other(last, stage, probe)
+        found = _into_linear(last, tracer, stage, probe)
+    else:
+        found = _into_other(last, stage, some, probe, told) or blackbox.read(
+            model, sample, feeding=(features, feed)
+        )
+    return replace(found, levels={**levels, **found.levels})
 
 
-def _steps(model: Any) -> list[Any]:
-    """Flatten nested pipelines, searches and frozen estimators."""
-    if kind_of(model) == "Pipeline":
-        named = (step for _, step in model.steps if not isinstance(step, str | None))
-        return [inner for step in named for inner in _steps(step)] or [model]
-    if kind_of(model) == "FrozenEstimator":
-        return _steps(model.estimator)
-    if kind_of(model).endswith("SearchCV") and hasattr(model, "best_estimator_"):
-        return _steps(model.best_estimator_)
-    return [model]
+def _of_inputs(
+    levels: Mapping[int, Vocabulary], stage: Stage, probe: pd.DataFrame
+) -> dict[str, Vocabulary]:
+    """Name the levels of the stage's columns that are inputs, unchanged but for filled gaps."""
+    if not levels or sparse.issparse(stage.table):
+        return {}
+    table, found = as_frame(stage.table), {}
+    for j, known in levels.items():
+        if isinstance(origin := stage.origins[j], int):
+            given = probe.iloc[:, origin].dropna()
+            if given.tolist() == table.iloc[given.index, j].tolist():
+                found[str(given.name)] = known
+    return found
 
 
 def _inputs(first: Any, sample: Sample) -> tuple[tuple[str, ...], Feed, list[Origin]]:
     """Match the first step's inputs. The data need not hold those that it drops."""
     names = getattr(first, "feature_names_in_", None)
+    if hasattr(first, "build_analyzer"):  # A vectoriser takes one column of text, not a table.
+        return match_columns(sample, None, 1), _only_column, [0]
     if kind_of(first) != "ColumnTransformer" or names is None or not sample.named:
         features, feed = feeder(first, sample)
         return features, feed, list(range(len(features)))
     used = sorted({j for *_, places in used_branches(first) for j in places})
     refill = partial(pd.DataFrame.reindex, columns=list(names))
+    rename = partial(pd.DataFrame.set_axis, labels=list(names[used]), axis="columns")
     features = match_columns(sample, list(names[used]), len(used))
     origins: list[Origin] = [used.index(j) if j in used else None for j in range(len(names))]
-    return features, partial(_follow, (refill, sample.restore)), origins
+    return features, partial(_follow, (rename, refill, sample.restore)), origins
+
+
+def _only_column(frame: pd.DataFrame) -> pd.Series:
+    return frame.iloc[:, 0]
 
 
 def _follow(route: Route, frame: pd.DataFrame) -> Any:
@@ -99,7 +118,15 @@ def _into_linear(last: Any, tracer: Tracer, stage: Stage, probe: pd.DataFrame) -
         outputs[name] = (Prepared(Polynomial(terms or {}), prepare, source),) if exact else ()
     description = f"scikit-learn pipeline into {type(last).__name__}"
     features = tuple(probe.columns)
-    found = Model(features, outputs, linear.link, description, native, family=linear.family)
+    found = Model(
+        features,
+        outputs,
+        linear.link,
+        description,
+        native,
+        family=linear.family,
+        power=linear.power,
+    )
     if all(outputs.values()) and _sources_hold(prepare, source, probe):
         return with_tolerance(found, probe, linear.single)
     return _called(found, probe)
@@ -120,20 +147,22 @@ def _tapped(taps: list[tuple[Route, list[int]]], frame: pd.DataFrame) -> Matrix:
     return np.hstack(blocks)
 
 
-def _into_other(last: Any, stage: Stage, probe: pd.DataFrame) -> Model | None:
+def _into_other(
+    last: Any, stage: Stage, some: Sample, probe: pd.DataFrame, told: Declared
+) -> Model | None:
     if len(np.shape(stage.table)) != 2 or len(stage.origins) > LIMITS["columns"]:
         return None
-    is_xgboost = any(kind.__module__.startswith("xgboost.") for kind in type(last).__mro__)
-    densify = partial(_dense, np.nan if is_xgboost else 0.0)
+    densify = partial(_dense, np.nan if is_xgboost(last) else 0.0)
     inner_sample = as_sample(densify(stage.table), name="The pipeline's last input")
-    inner = take_apart(last, inner_sample)
+    inner_sample = replace(inner_sample, exposure=some.exposure, offset=some.offset)
+    inner = take_apart(last, inner_sample, told)
     if inner is None:
         return None
     pick = partial(pd.DataFrame.reindex, columns=list(inner.features))
     prepare = partial(_follow, (*stage.route, densify, as_frame, pick))
     score: Callable[[pd.DataFrame], Floats]
-    if is_xgboost and sparse.issparse(stage.table):
-        score = Predictor(partial(last.predict, output_margin=True), partial(_follow, stage.route))
+    if is_xgboost(last) and sparse.issparse(stage.table) and inner.native:
+        score = Predictor(partial(inner.native, prepared=True), partial(_follow, stage.route))  # type: ignore[call-arg]
     else:
         score = Predictor(inner.native or partial(_predictions, inner), prepare)
     description = f"scikit-learn pipeline into {inner.description}"
@@ -144,8 +173,15 @@ def _into_other(last: Any, stage: Stage, probe: pd.DataFrame) -> Model | None:
         for name, parts in inner.outputs.items()
     }
     features = tuple(probe.columns)
+    known = {list(inner_sample.table).index(name): each for name, each in inner.levels.items()}
+    levels = _of_inputs(known, stage, probe)
     found = replace(
-        inner, features=features, outputs=outputs, description=description, native=score
+        inner,
+        features=features,
+        outputs=outputs,
+        description=description,
+        native=score,
+        levels=levels,
     )
     if (source >= 0).all() and _sources_hold(prepare, source, probe):
         return found
@@ -172,7 +208,7 @@ def _called(model: Model, probe: pd.DataFrame) -> Model:
     blackbox.require_row_by_row(model.native, probe)
     names = list(model.outputs)
     box = blackbox.from_function(model.native, model.features, names, model.link, model.description)
-    return replace(box, family=model.family)
+    return box.like(model)
 
 
 def _sources_hold(

@@ -17,11 +17,11 @@ from shapaudit.arrays import Ints
 from shapaudit.models.polynomial import Product
 from shapaudit.models.readers.sklearn.transformers import (
     copied_inputs,
-    kind_of,
     projection,
     scaling,
     sole_inputs,
 )
+from shapaudit.models.wrappers import kind_of
 
 Terms = dict[Product, float]
 Origin = int | Terms | None
@@ -50,6 +50,8 @@ class Tracer:
 
     taps: list[tuple[Route, list[int]]] = field(default_factory=list)
     sources: list[int] = field(default_factory=list)
+    encoders: list[tuple[Any, Stage]] = field(default_factory=list)
+    """Each step that knows levels, with its input."""
 
     def through(self, step: Any, stage: Stage) -> Stage:
         """Return the stage after `step`."""
@@ -57,6 +59,8 @@ class Tracer:
             return stage
         if kind_of(step) == "Pipeline":
             return reduce(lambda at, named: self.through(named[1], at), step.steps, stage)
+        if kind_of(step) and hasattr(step, "categories_"):
+            self.encoders.append((step, stage))
         after = stage.then(step.transform)
         width = np.shape(after.table)[1] if len(np.shape(after.table)) == 2 else 1
         origins = self._origins(step, stage, width)
@@ -65,10 +69,12 @@ class Tracer:
 
     def _origins(self, step: Any, stage: Stage, width: int) -> list[Origin] | None:
         before = stage.origins
+        branches = kind_of(step) in ("ColumnTransformer", "FeatureUnion")
+        joined = list(self._side_by_side(step, stage)) if branches else None
         if isinstance(before[0], int) and all(origin == before[0] for origin in before):
             return [before[0]] * width
-        if kind_of(step) in ("ColumnTransformer", "FeatureUnion"):
-            return list(self._side_by_side(step, stage))
+        if branches:
+            return joined
         if (copied := copied_inputs(step, len(before))) is not None:
             return [before[j] for j in copied]
         if any(isinstance(o, dict) for o in before) and (found := scaling(step, len(before))):

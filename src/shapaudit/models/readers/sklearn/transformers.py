@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.feature_selection import SelectorMixin
 
 from shapaudit.arrays import Floats, Ints
+from shapaudit.models.wrappers import kind_of
 
 _SCALERS = {"StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"}
 _ONE_FOR_ONE = {"OrdinalEncoder", "PowerTransformer", "QuantileTransformer", "Binarizer", *_SCALERS}
@@ -21,12 +22,6 @@ _PROJECTIONS = {
 }
 # A step so long that an affine map's shift is lost in rounding, which leaves its slope.
 _LONG_STEP = 2.0**200
-
-
-def kind_of(step: Any) -> str:
-    """Return the name of the class of `step` if it is scikit-learn's own, else nothing."""
-    kind = type(step)
-    return kind.__name__ if kind.__module__.startswith("sklearn.") else ""
 
 
 def copied_inputs(step: Any, inputs: int) -> Ints | None:

@@ -13,9 +13,9 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.data.columns import numbers
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
+from shapaudit.models.declared import Declared
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, RAW, SOFTMAX, Link, expit
 from shapaudit.models.matching import match_columns
 from shapaudit.models.model import Model
@@ -29,7 +29,7 @@ from shapaudit.models.readers.tree_arrays import (
     rounding_bound,
     unfitted,
 )
-from shapaudit.models.readers.tree_inputs import Coder, Inputs, Levels, single
+from shapaudit.models.readers.tree_inputs import Coder, Inputs, Levels, double, single
 from shapaudit.models.trees import TreePart
 from shapaudit.trees.ensemble import Ensemble
 
@@ -71,7 +71,7 @@ class _Reading:
     predict: Callable[[Any], Floats]
 
 
-def read(model: Any, sample: Sample) -> Model | None:
+def read(model: Any, sample: Sample, told: Declared) -> Model | None:
     """Read a scikit-learn tree model, or return None if `model` is not exactly one."""
     if not isinstance(model, _AVERAGES + _BOOSTERS + _HISTOGRAM_BOOSTERS) or _overridden(model):
         return None
@@ -97,7 +97,10 @@ def read(model: Any, sample: Sample) -> Model | None:
     if is_classifier(model) and isinstance(model, _AVERAGES):
         description += ", class probability"
     native = partial(_native, found.predict, found.inputs, names)
-    return Model(features, outputs, found.link, description, native, tolerance, _family(model))
+    family, levels = _family(model), found.inputs.levels(features)
+    return Model(
+        features, outputs, found.link, description, native, tolerance, family, levels=levels
+    )
 
 
 def _family(model: Any) -> str | None:
@@ -248,7 +251,7 @@ def _histogram_booster(model: Any) -> _Reading:
     members = zip(*model._predictors, strict=True)
     pairs = zip(members, model._baseline_prediction.ravel(), strict=True)
     ensembles = [_join_predictors(trees, order, float(start)) for trees, start in pairs]
-    return _boosted(model, ensembles, [levels.get(j, numbers) for j in range(count)])
+    return _boosted(model, ensembles, [levels.get(j, double) for j in range(count)])
 
 
 def _join_predictors(predictors: Any, order: Ints, intercept: float) -> Ensemble:
@@ -290,8 +293,9 @@ class _EncoderLevels(Levels):
             codes[np.equal(column.to_numpy(), None)] = len(self.known) - 1  # type: ignore[call-overload]
         return codes
 
-    def labels(self, column: pd.Series) -> pd.Series:
-        return pd.Series(np.append(self.known.to_numpy(), np.nan)[self.codes(column)], dtype=object)
+    def as_trained(self, column: pd.Series) -> pd.Series:
+        own = pd.Series(super().as_trained(column), dtype=object)
+        return own.mask(column.isna().to_numpy() & (self.codes(column) >= 0), None)
 
 
 def _levels(model: Any, encoder: Any) -> dict[int, Levels]:

@@ -9,25 +9,39 @@ import pandas as pd
 
 from shapaudit.arrays import Floats
 from shapaudit.data.columns import is_categorical, level_codes
+from shapaudit.data.sample import Sample
+from shapaudit.data.written import written_of
 from shapaudit.errors import InputError, ModelError
 from shapaudit.models.readers.tree_inputs import Coder, Levels, single
 
+_INTEGERS: dict[Any, str] = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 9))
 
-def categorical_coder(column: pd.Series, stored: dict[str, Any] | None, named: bool) -> Coder:
+
+def categorical_coder(sample: Sample, name: str, stored: dict[str, Any] | None) -> Coder:
     """Return the coder for a categorical input, given the model's entry for its levels."""
+    column, written = sample.table[name], written_of(sample.table)
     listed = stored is not None and len(stored["values"]) > 0
-    if not is_categorical(column) and not (listed and named):
+    if not is_categorical(column) and not (listed and sample.named):
         return _codes
     if stored is not None and listed:
-        levels = _text_levels(stored, column) if "offsets" in stored else stored["values"].tolist()
-    elif isinstance(column.dtype, pd.CategoricalDtype):
-        levels = column.cat.categories
-    else:
-        raise ModelError(
-            f"The XGBoost model knows the levels of {column.name!r} only by their codes. Pass the "
-            "codes, or a category column with the levels in the order of training."
-        )
-    return _KnownLevels.of(levels)
+        if "offsets" in stored:
+            return KnownLevels.of(_text_levels(stored, column))
+        # Unsigned levels are stored in the signed type of their width.
+        whole = stored["values"].astype(_INTEGERS.get(stored.get("type"), np.int64))
+        return KnownLevels(pd.Index(whole.tolist(), dtype=object), whole.dtype)
+    # A file gives its labels no order, so that of training cannot be known.
+    from_file = written is not None and name in written.columns and _is_sorted(column)
+    if isinstance(column.dtype, pd.CategoricalDtype) and not from_file:
+        return KnownLevels.of(column.cat.categories)
+    raise ModelError(
+        f"The XGBoost model knows the levels of {name!r} only by their codes. List the labels in "
+        f"the order of training with shapaudit.as_model(model, levels={{{name!r}: [...]}}) "
+        f"(--levels {name}=a,b,c), or pass the codes."
+    )
+
+
+def _is_sorted(column: pd.Series) -> bool:
+    return column.dtype != "category" or column.cat.categories.is_monotonic_increasing
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +60,17 @@ def _codes(column: pd.Series) -> Floats:
     return np.floor(single(column))
 
 
-class _KnownLevels(Levels):
+@dataclass(frozen=True, eq=False)
+class KnownLevels(Levels):
+    """Levels among which every row's must be."""
+
+    kind: Any = None
+    """The type of whole-number levels, which the library insists on."""
+
+    def as_trained(self, column: pd.Series) -> Any:
+        self(column)
+        return super().as_trained(column).set_categories(pd.Index(self.listed(), dtype=self.kind))
+
     def __call__(self, column: pd.Series) -> Floats:
         codes = super().__call__(column)
         unseen = np.isnan(codes) & column.notna().to_numpy()

@@ -1,6 +1,7 @@
 """Reads XGBoost boosters and their scikit-learn wrappers, from the model's binary JSON form."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -13,8 +14,10 @@ from shapaudit.arrays import Floats
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.limits import check_limit
+from shapaudit.models.declared import Declared
+from shapaudit.models.games.blackbox import from_function
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, RAW, SOFTMAX, Link
-from shapaudit.models.matching import match_columns
+from shapaudit.models.matching import match_columns, numbered_names
 from shapaudit.models.model import Model
 from shapaudit.models.parts import Part, Prepared
 from shapaudit.models.polynomial import linear_part
@@ -27,11 +30,18 @@ from shapaudit.models.readers.tree_inputs import Coder, Inputs, single
 from shapaudit.models.readers.xgboost import ubjson
 from shapaudit.models.readers.xgboost.inputs import WithSentinel, categorical_coder
 from shapaudit.models.readers.xgboost.trees import ensembles_of, float32s
+from shapaudit.models.readers.xgboost.unrecorded import (
+    Start,
+    require_no_sentinel,
+    start_of_training,
+    uses_intercept,
+    variance_power,
+)
 from shapaudit.models.trees import TreePart
 
 _LINKS = {
     **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:absoluteerror"), IDENTITY),
-    **dict.fromkeys(("reg:pseudohubererror", "reg:quantileerror"), IDENTITY),
+    **dict.fromkeys(("reg:pseudohubererror", "reg:quantileerror", "reg:expectileerror"), IDENTITY),
     **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), LOG),
     **dict.fromkeys(("survival:cox", "survival:aft"), LOG),
     **dict.fromkeys(("binary:logistic", "binary:logitraw", "reg:logistic"), LOGIT),
@@ -44,10 +54,9 @@ _FAMILIES = {
     "reg:tweedie": "tweedie",
     **{objective: "binomial" for objective, link in _LINKS.items() if link is LOGIT},
 }
-_BALANCE_ROWS = 20_000
 
 
-def read(model: Any, sample: Sample) -> Model | None:
+def read(model: Any, sample: Sample, told: Declared) -> Model | None:
     """Read an XGBoost model as the function that its own `predict` computes."""
     if not isinstance(model, xgb.Booster | xgb.XGBModel):
         return None
@@ -61,33 +70,27 @@ def read(model: Any, sample: Sample) -> Model | None:
         raise unfitted(model) from None
     sentinel = getattr(model, "missing", None)
     missing = np.nan if sentinel is None else float(sentinel)
+    # A wrapper that was fitted knows its `missing`. One that was loaded was given its base score.
+    fitted_here = wrapped and (model.booster is None or model.base_score is None)  # type: ignore[union-attr]
     # Of a model that stopped early, the wrapper uses the best rounds and the Booster all of them.
     best = booster.attr("best_iteration")
     with parsing("XGBoost"):
         stored = ubjson.loads(data)
         rounds = int(best) + 1 if wrapped and best is not None else 0
-    reader = partial(parse, stored, sample, rounds=rounds, missing=missing, booster=booster)
-    # XGBoost takes an offset in place of its intercept, both in training and in prediction.
-    found = reader(intercept=sample.offset is None)
-    if sample.offset is None and _is_off_balance(found, sample, 2):
-        # A model trained with log exposure as its offset still stores an intercept, never used.
-        without = reader(intercept=False)
-        found = found if _is_off_balance(without, sample, 1.25) else without
+    found = parse(
+        stored,
+        sample,
+        rounds=rounds,
+        missing=missing,
+        intercept=told.intercept,
+        booster=booster,
+        custom=callable(getattr(model, "objective", None)),
+        may_have_sentinel=told.missing is None and np.isnan(missing) and not fitted_here,
+    )
     if best is not None and not found.description.endswith("linear"):
         used = "up to" if wrapped else "including those after"
         found = replace(found, description=f"{found.description}, {used} the best round")
     return found
-
-
-def _is_off_balance(model: Model, sample: Sample, factor: float) -> bool:
-    """Tell whether a model of a rate misses the overall rate by more than `factor`."""
-    if sample.y is None or sample.exposure is None or model.link is not LOG:
-        return False
-    rows = np.flatnonzero(sample.mass)[:: -(-len(sample) // _BALANCE_ROWS)]
-    scores = model.select(0).on(sample.table.take(rows)).prediction
-    expected = np.average(np.exp(scores), weights=sample.mass[rows])
-    actual = np.average(sample.response, weights=sample.mass)
-    return not actual / factor <= expected <= actual * factor
 
 
 def parse(
@@ -96,8 +99,10 @@ def parse(
     *,
     rounds: int = 0,
     missing: float = np.nan,
-    intercept: bool = True,
+    intercept: bool | None = None,
     booster: xgb.Booster | None = None,
+    custom: bool = False,
+    may_have_sentinel: bool = False,
 ) -> Model:
     """Read the first `rounds` rounds (0: all) of a model's JSON. `booster` is for the check."""
     with parsing("XGBoost"):
@@ -105,10 +110,20 @@ def parse(
         settings, outer = learner["learner_model_param"], learner["gradient_booster"]
         body = outer.get("gbtree", outer)["model"]  # Older versions nest a dart model.
         names = learner.get("feature_names") or None
-        features = match_columns(sample, names, int(settings["num_feature"]))
+        given = names and numbered_names(sample, names)
+        features = match_columns(sample, given, int(settings["num_feature"]))
         objective = learner["objective"]["name"]
         link = _LINKS.get(objective, RAW)
         starts = _starts(settings, objective, link)
+        start: Start = "unrecorded"
+        if len(starts) == 1 and not custom and body.get("trees"):
+            start = start_of_training(learner, body, starts[0])
+        # A custom objective is saved as the default one, but does not start from its optimum.
+        unsure = start == "elsewhere" and sample.offset is None and intercept is None
+        if (custom or unsure) and link is IDENTITY:
+            link, objective = RAW, "a custom objective" + ("" if custom else " or a base margin")
+        if intercept is None:
+            intercept = uses_intercept(start, starts[0], link is LOG, sample)
         if not intercept:
             starts = np.zeros(len(starts))
         coders = _coders(learner, body, features, sample)
@@ -123,6 +138,10 @@ def parse(
             parts = [inputs.feeding(TreePart(trees)) for trees in ensembles]
             tolerance = rounding_bound(ensembles, np.float32)
             size = f"{len(ensembles[0].roots):,} trees"
+            if may_have_sentinel:
+                require_no_sentinel(ensembles, sample.table[list(features)])
+        family = _FAMILIES.get(objective)
+        power = variance_power(learner["objective"]) if family == "tweedie" else None
     if len(parts) > 1:
         labels = [str(k) for k in range(len(parts))]
     else:
@@ -132,34 +151,68 @@ def parse(
     }
     offset = "" if intercept else ", with an offset or log exposure in place of its intercept"
     description = f"XGBoost, {objective}{offset}, {size}"
-    native = None
-    if booster is not None:
-        margins = 0 if intercept else len(parts)
-        native = partial(_native, booster, inputs, rounds, margins, linear)
-    return Model(features, outputs, link, description, native, tolerance, _FAMILIES.get(objective))
+    levels = Inputs(coders).levels(features)
+    found = Model(
+        features, outputs, link, description, None, tolerance, family, power, levels=levels
+    )
+    if booster is None:
+        return found
+    recodes = bool(body.get("cats", {}).get("enc")) or not levels
+    table = partial(_table, Inputs(coders), names, recodes)
+    library = _Library(booster, table, rounds, missing, 0 if intercept else len(parts), linear)
+    if (
+        link is IDENTITY
+        and len(parts) > 1
+        and not linear
+        and library.reorders(len(features), len(parts))
+    ):
+        predict = partial(library, kind="value")
+        return from_function(predict, features, labels, link, f"{description}, sorted").like(found)
+    return replace(found, native=library)
 
 
-def _native(
-    booster: xgb.Booster,
-    inputs: Inputs,
-    rounds: int,
-    margins: int,
-    linear: bool,
-    frame: pd.DataFrame,
-) -> Floats:
-    X = np.column_stack(inputs(frame))
-    margin = np.zeros((len(X), margins)) if margins else None
-    if linear:
-        data = xgb.DMatrix(X, base_margin=margin)
-        return booster.predict(data, output_margin=True, validate_features=False)
-    with _openmp().limit(limits=1):  # Its idle threads would spin, and slow ours.
-        return booster.inplace_predict(
-            X,
-            iteration_range=(0, rounds),
-            predict_type="margin",
-            validate_features=False,
-            base_margin=margin,
-        )
+def _table(inputs: Inputs, names: list[str] | None, recodes: bool, frame: pd.DataFrame) -> Any:
+    """Return the rows with their own labels if the library can look those up, else with codes."""
+    if not recodes:
+        return np.column_stack(inputs(frame))
+    return inputs.for_library(frame, names if inputs.has_levels else None)
+
+
+@dataclass(frozen=True, eq=False)
+class _Library:
+    """XGBoost's own prediction."""
+
+    booster: xgb.Booster
+    table: Callable[[pd.DataFrame], Any]
+    rounds: int
+    missing: float
+    margins: int
+    """The number of outputs if a margin replaces the intercept, else 0."""
+    linear: bool
+
+    def __call__(self, rows: Any, kind: str = "margin", prepared: bool = False) -> Floats:
+        X = rows if prepared else self.table(rows)
+        margin = np.zeros((X.shape[0], self.margins)) if self.margins else None
+        if self.linear:
+            data = xgb.DMatrix(X, base_margin=margin, missing=self.missing)
+            return self.booster.predict(data, output_margin=True, validate_features=False)
+        return self._predict(X, margin, kind)
+
+    def reorders(self, inputs: int, outputs: int) -> bool:
+        """Tell whether predictions are put in order, as quantiles are from version 3.4."""
+        row, falling = np.full((1, inputs), np.nan), -1e30 * np.arange(outputs)[None]
+        return bool((np.diff(self._predict(row, falling, "value")) >= 0).all())
+
+    def _predict(self, X: Any, margin: Any, kind: str) -> Floats:
+        with _openmp().limit(limits=1):  # Its idle threads would spin, and slow ours.
+            return self.booster.inplace_predict(
+                X,
+                iteration_range=(0, self.rounds),
+                predict_type=kind,
+                missing=self.missing,
+                validate_features=False,
+                base_margin=margin,
+            )
 
 
 @cache
@@ -212,6 +265,6 @@ def _coders(
     kinds = learner.get("feature_types") or ["float"] * len(features)
     stored = body.get("cats", {}).get("enc") or [None] * len(features)
     return [
-        categorical_coder(sample.table[name], levels, sample.named) if kind == "c" else single
+        categorical_coder(sample, name, levels) if kind == "c" else single
         for name, kind, levels in zip(features, kinds, stored, strict=True)
     ]
