@@ -16,7 +16,7 @@ import shapaudit as sa
 from shapaudit.data.sample import as_sample
 from shapaudit.explain.importance.model import model_importance_of
 from shapaudit.explain.importance.population import Evidence
-from shapaudit.inference.intervals import infer_mean
+from shapaudit.inference.means import infer_mean
 from shapaudit.learning.crossfit import cross_fit
 from shapaudit.learning.default import DefaultLearner
 from shapaudit.regression.families import FAMILIES

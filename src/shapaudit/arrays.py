@@ -1,4 +1,4 @@
-"""Array types shared by every layer."""
+"""Array types and helpers shared by every layer."""
 
 from typing import Any, TypeVar
 
@@ -23,3 +23,14 @@ def frozen(array: _A) -> _A:
 def narrow(codes: Ints) -> Ints:
     """Return codes of zero or more in the shortest type, for a stable sort in linear time."""
     return codes.astype(np.min_scalar_type(codes.max(initial=0)))
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """Divide, giving 0 wherever `bottom` is not above zero."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
+def spread(values: Floats, weights: Floats) -> float:
+    """Return the weighted standard deviation."""
+    centred = values - np.average(values, weights=weights)
+    return float(np.sqrt(np.average(centred**2, weights=weights)))

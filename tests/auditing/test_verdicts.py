@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestRegressor
 import shapaudit as sa
 from shapaudit.auditing.verdicts import judge
 from shapaudit.data.sample import as_sample
+from shapaudit.inference.intervals import Inference
 from shapaudit.inference.squares import Squares
 from shapaudit.learning.crossfit import cross_fit
 from shapaudit.models.read import read_model
@@ -170,7 +171,7 @@ def test_motor_forest_has_a_proxy_and_features_that_share_credit():
 def test_bounds_on_a_sum_of_squares_cover_near_zero_and_far_from_it(size):
     rng, spread = np.random.default_rng(0), np.linspace(0.05, 0.2, 10)
     draws = size / np.sqrt(10) + spread * rng.normal(size=(400, 10))
-    sums = [Squares.of(draw, np.diag(spread**2)) for draw in draws]
+    sums = [Squares.of(Inference(draw, np.diag(spread**2))) for draw in draws]
     _, lower, upper = np.transpose([found.root(0.95, 0.0) for found in sums])
     assert 0.92 <= np.mean((lower <= size) & (size <= upper)) < 0.995
 

@@ -57,6 +57,10 @@ def test_the_effect_is_found_under_curved_confounding(family, binary):
     assert abs(found.estimate - truth) < 3 * found.se < abs(naive.estimate - truth)
 
 
+def leverage_left(sizes):
+    return np.sqrt(1 - np.sum((sizes / sizes.sum()) ** 2))
+
+
 def test_partialling_out_equals_a_regression_of_residuals():
     data = additive(curved=False)
     y, t = (
@@ -74,7 +78,8 @@ def test_partialling_out_equals_a_regression_of_residuals():
     assert (found.estimate, found.se) == pytest.approx((plain.params.iloc[0], plain.bse.iloc[0]))
     assert found.overlap == pytest.approx(np.mean(t**2) / np.var(data["t"]))
     grouped = effect(data, folds=groups // 1000, groups=groups, **LINEAR)
-    assert grouped.se == pytest.approx(clustered.bse.iloc[0])
+    sizes = np.bincount(groups)
+    assert grouped.se == pytest.approx(clustered.bse.iloc[0] / leverage_left(sizes))
 
 
 def test_whole_weights_equal_repeated_rows():
@@ -82,7 +87,8 @@ def test_whole_weights_equal_repeated_rows():
     repeated = data.loc[data.index.repeat(data["w"])]
     weighted = effect(data, weights="w", folds="fold", **LINEAR)
     copies = effect(repeated, groups=repeated.index, folds="fold", **LINEAR)
-    assert (weighted.estimate, weighted.se) == pytest.approx((copies.estimate, copies.se))
+    assert weighted.estimate == pytest.approx(copies.estimate)
+    assert weighted.se == pytest.approx(copies.se * leverage_left(data["w"]))
 
 
 @pytest.mark.parametrize("wrong", ["learner", "treatment_learner"])

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import stats
 
 import shapaudit as sa
 
@@ -71,7 +72,9 @@ def test_errors_equal_those_from_reweighting_each_unit(clustered):
         for g in np.unique(groups)
     ]
     se = np.linalg.norm(influence, axis=0) / 1e-6
-    assert_allclose((table["upper"] - table["effect"]) / 1.96, se, rtol=1e-3)
+    count = len(influence)
+    margin = stats.t.ppf(0.975, count - 1) * np.sqrt(count / (count - 1)) if clustered else 1.96
+    assert_allclose(table["upper"] - table["effect"], margin * se, rtol=1e-3)
 
 
 def test_levels_and_missing_values_recover_additive_effects():

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn import inspection
 
 import shapaudit as sa
@@ -53,7 +54,8 @@ def test_copies_of_a_row_in_one_cluster_add_no_precision(fitted):
     once = sa.partial_dependence(model, X, "kind", ice=True)
     groups = np.repeat(np.arange(len(X)), 3)
     thrice = sa.partial_dependence(model, X.iloc[groups], "kind", groups=groups).table()
-    assert_allclose(thrice["upper"], once.table()["upper"])
+    student = stats.t.ppf(0.975, len(X) - 1) / stats.norm.ppf(0.975) / np.sqrt(1 - 1 / len(X))
+    assert_allclose(thrice.eval("upper - effect"), student * once.table().eval("upper - effect"))
     se = once.ice.std(axis=0) / np.sqrt(len(X))
     assert_allclose(thrice["upper"] - thrice["effect"], 1.959964 * se, rtol=1e-5)
 

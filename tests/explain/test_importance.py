@@ -75,7 +75,9 @@ def test_one_huge_claim_does_not_make_the_noise_look_uncertain(monkeypatch):
     y[0] *= 200 / y[0]
     with_care = sa.population_importance(X, y, family="gamma").covariance[1, 1]
     monkeypatch.setattr("shapaudit.explain.importance.debias._EXTREMES", 1)
-    monkeypatch.setattr("shapaudit.stats.design.Design.rows", lambda d, _: np.zeros((d.width, 1)))
+    monkeypatch.setattr(
+        "shapaudit.regression.design.Design.full", lambda d, *_: np.zeros((d.width, 1))
+    )
     assert with_care < sa.population_importance(X, y, family="gamma").covariance[1, 1] / 4
 
 
@@ -111,7 +113,7 @@ def test_repeating_rows_within_clusters_adds_no_precision():
     X, y, _ = world(1000, 0)
     model, twice = boosted(X, y), np.tile(np.arange(1000), 2)
     repeated = sa.model_importance(model, X.take(twice), groups=twice)
-    assert_allclose(repeated.se, sa.model_importance(model, X).se)
+    assert_allclose(repeated.se, sa.model_importance(model, X).se * np.sqrt(1000 / 999))
     repeated = sa.population_importance(X.take(twice), y[twice], groups=twice)
     assert_allclose(repeated.se[:3], sa.population_importance(X, y).se[:3], rtol=0.25)
 

@@ -18,10 +18,10 @@ from shapaudit.io.output import existing_paths
 from shapaudit.learning.crossfit import cross_fit
 from shapaudit.models.model import Scored
 from shapaudit.pricing.prices import known_dispersion
+from shapaudit.regression.bands import check_band_count
 from shapaudit.regression.families import choose_family, family_remarks
 from shapaudit.result import Result
 from shapaudit.runtime.threads import running, stage
-from shapaudit.stats.bandfit import check_band_count
 
 
 def audit(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from shapaudit.arrays import Bools, Floats
+from shapaudit.arrays import Bools, Floats, spread
 from shapaudit.auditing.reasons import DISTINCT, Case, Relative, Scale, decide
 from shapaudit.errors import InputError
 from shapaudit.explain.permutation.own_part import OwnPart, own_part
@@ -59,7 +59,7 @@ class Verdicts(Result):
 
     @property
     def varies(self) -> str:
-        return f"{self.level:.0%} intervals let the data and the fit vary."
+        return f"{100 * self.level:g}% intervals let the data and the fit vary."
 
     @property
     def threshold_text(self) -> str:
@@ -180,15 +180,10 @@ def default_threshold(crossfit: CrossFit) -> float:
     predicts make everything material.
     """
     sample, link = crossfit.sample, crossfit.family.link.name
-    tenth = 0.1 * _spread(crossfit.prediction, sample.mass)
+    tenth = 0.1 * spread(crossfit.prediction, sample.mass)
     if link in _DEFAULT_RANGE:
         return float(np.clip(tenth, *_DEFAULT_RANGE[link]))
-    return max(tenth, 0.02 * _spread(sample.response - crossfit.mean, sample.mass))
-
-
-def _spread(values: Floats, mass: Floats) -> float:
-    centred = values - np.average(values, weights=mass)
-    return float(np.sqrt(np.average(centred**2, weights=mass)))
+    return max(tenth, 0.02 * spread(sample.response - crossfit.mean, sample.mass))
 
 
 def weigh(
@@ -220,7 +215,7 @@ def weigh(
 
     owns = parallel_map(measure, range(len(names)), "Weighing features")
     adjusted = adjust(np.array([own.p_value for own in owns]))
-    use = np.array([_spread(credit[name], sample.mass) for name in names])
+    use = np.array([spread(credit[name], sample.mass) for name in names])
     use[use <= 1e-9 * use.max()] = 0.0
     cases = [Case(*facts) for facts in zip(names, use, owns, adjusted, strict=True)]
     correlation = np.sqrt(conditionals.association)

@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats
+from shapaudit.arrays import Floats, spread
 from shapaudit.causal.adjustment import Adjustment
 from shapaudit.causal.curves import HARDLY_ANY_OVERLAP, SCALES, UNITS
 from shapaudit.causal.dose import Dose, as_dose
@@ -23,7 +23,9 @@ from shapaudit.errors import InputError
 from shapaudit.inference.intervals import critical_value
 from shapaudit.models.links import Link
 from shapaudit.plots.causal import plot_checks
+from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family
+from shapaudit.regression.solver import least_squares
 from shapaudit.result import About, Result
 from shapaudit.runtime.threads import tracked
 
@@ -110,7 +112,7 @@ def check_causes(
     if sample.target not in graph.arrows:
         raise InputError(f"The graph does not have the target {sample.target!r}. Add its causes.")
     total, mass = shap_values.sum(axis=1), sample.mass
-    negligible = _NEGLIGIBLE * float(np.sqrt(np.cov(total, aweights=mass, ddof=0)))
+    negligible = _NEGLIGIBLE * spread(total, mass)
     n_folds = 2 if len(sample) >= _ROWS_FOR_TWO_FOLDS else 5
     fold_of = assign_folds(len(sample), n_folds, groups=sample.groups, seed=seed)
     rows, curves = [], {}
@@ -138,9 +140,8 @@ def check_causes(
 
 def _claim(dose: Dose, shap: Floats, mass: Floats) -> Floats:
     """Return the SHAP values' trend at the grid, smoothed just as the effect is."""
-    root = np.sqrt(mass)
-    design = np.column_stack([dose.rows, np.ones(len(shap))]) * root[:, None]
-    return dose.points @ np.linalg.lstsq(design, shap * root)[0][:-1]
+    design = Design(dense=np.vstack([dose.rows.T, np.ones(len(shap))]))
+    return dose.points @ least_squares(design, shap, mass)[:-1]
 
 
 def _between(dose: Dose, claimed: Floats, low: int, high: int) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What the true curves of a simulator and the estimated ones of data have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,8 +59,8 @@ class Curve:
             )
         slope = family.variance(means.estimate)
         covariance = means.covariance / np.outer(slope, slope)
-        linked = Inference(family.to_link(means.estimate), covariance, means.level)
-        return cls(values, weight, linked.combine(np.eye(len(values)) - weight), ends)
+        linked = replace(means, estimate=family.to_link(means.estimate), covariance=covariance)
+        return cls(values, weight, linked.centred(weight), ends)
 
     def difference(self, low: int, high: int) -> Floats:
         """Return the row that turns the curve into the change between two positions."""

@@ -18,6 +18,7 @@ from shapaudit.causal.sensitivity import Sensitivity, robustness, robustness_sen
 from shapaudit.data.bins import bands
 from shapaudit.data.frames import require_columns
 from shapaudit.errors import InputError
+from shapaudit.inference.constants import WEAK_INSTRUMENT
 from shapaudit.inference.intervals import Inference, critical_value
 from shapaudit.plots.causal import plot_effect
 from shapaudit.result import About, Result
@@ -34,7 +35,6 @@ _MEANINGS: dict[Estimator, str] = {
     estimators.instrumental: "where the instrument moves it",
     estimators.local_effect: "among those whom the instrument moves",
 }
-_WEAK_INSTRUMENT = 20.0
 _BENCHMARKS = 10
 
 
@@ -54,16 +54,18 @@ class CausalEffect(Result):
 
     @property
     def estimate(self) -> float:
-        return self._median(lambda split: split.estimate)
+        return self._median(lambda split: split.effect.estimate[0])
 
     @property
     def se(self) -> float:
         # As in DoubleML, repeated splits give the median upper end of their 95% intervals.
-        return (self._median(lambda split: split.estimate + 1.96 * split.se) - self.estimate) / 1.96
+        upper = self._median(lambda split: split.effect.estimate[0] + 1.96 * split.effect.se[0])
+        return (upper - self.estimate) / 1.96
 
     @property
     def _inference(self) -> Inference:
-        return Inference(np.array([self.estimate]), np.array([[self.se**2]]), self.level)
+        dof = self.found[0].effect.dof
+        return Inference(np.array([self.estimate]), np.array([self.se**2]), self.level, dof)
 
     @property
     def lower(self) -> float:
@@ -121,7 +123,7 @@ class CausalEffect(Result):
     @property
     def weak_instrument(self) -> bool:
         """If true, the interval is Anderson and Rubin's, and may be unbounded."""
-        return self.instrument_strength is not None and self.instrument_strength < _WEAK_INSTRUMENT
+        return self.instrument_strength is not None and self.instrument_strength < WEAK_INSTRUMENT
 
     @property
     def _bias_scale(self) -> float:
@@ -225,7 +227,8 @@ def _anderson_rubin(split: Estimate, level: float) -> tuple[float, float]:
     """Return the range of effects that, taken out of the outcome, leave the instrument no say."""
     stages = _stages(split)
     form = (
-        np.outer(stages.estimate, stages.estimate) - critical_value(level) ** 2 * stages.covariance
+        np.outer(stages.estimate, stages.estimate)
+        - critical_value(level, stages.dof) ** 2 * stages.covariance
     )
     if form[1, 1] <= 0:
         return -np.inf, np.inf

@@ -12,7 +12,8 @@ from shapaudit.causal.partial import fit_partial, no_overlap, share_left
 from shapaudit.causal.question import Question, coded
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.inference.intervals import Inference, infer, infer_mean
+from shapaudit.inference.intervals import Inference
+from shapaudit.inference.means import infer_mean
 from shapaudit.regression.families import BINOMIAL, GAUSSIAN, Family
 
 MOST_UNMATCHED = 0.05
@@ -24,8 +25,7 @@ _LEAST_PROPENSITY = 0.01
 class Estimate:
     """One estimate, with what its overlap and sensitivity are computed from."""
 
-    estimate: float
-    se: float
+    effect: Inference
     noise: float
     """The variance of the outcome that the treatment and controls leave."""
     reach: float
@@ -44,8 +44,9 @@ def partially_linear(question: Question, nuisance: Nuisance) -> Estimate:
     """The slope of the outcome on the treatment, once the controls are taken out of both."""
     treatment = coded(question.treatment, "Treatment")[0]
     fit = fit_partial(question, nuisance, treatment[:, None])
-    estimate, se, reach = fit.slopes.estimate[0], fit.slopes.se[0], fit.inverse_information[0, 0]
-    found = Estimate(estimate, se, fit.noise, reach, fit.deviance, fit.overlap)
+    found = Estimate(
+        fit.slopes, fit.noise, fit.inverse_information[0, 0], fit.deviance, fit.overlap
+    )
     return replace(found, information=fit.information)
 
 
@@ -101,12 +102,14 @@ def doubly_robust(question: Question, nuisance: Nuisance) -> Estimate:
         )
     contrast = np.array([-1.0, 1.0]) / SCALES[family.link.name].variance(means.estimate)
     low, high = family.to_link(means.estimate)
-    se, noise = means.combine(contrast[None]).se[0], float(arms.share @ residual**2)
+    effect = replace(means.combine(contrast[None]), estimate=np.array([high - low]))
+    noise = float(arms.share @ residual**2)
     if arms.unmatched > MOST_UNMATCHED:
         # Where one arm has no rows, the scores show none of the error. Allow what they would add.
-        se = max(se, np.sqrt(noise * arms.share**2 @ (arms.inverse @ contrast**2)))
+        floor = noise * arms.share**2 @ (arms.inverse @ contrast**2)
+        effect = replace(effect, covariance=np.maximum(effect.covariance, floor))
     reach = arms.reach(contrast)
-    return Estimate(high - low, se, noise, reach, noise, arms.overlap, arms.unmatched)
+    return Estimate(effect, noise, reach, noise, arms.overlap, arms.unmatched)
 
 
 def local_effect(question: Question, nuisance: Nuisance) -> Estimate:
@@ -151,11 +154,11 @@ def _ratio(
     overlap: float,
 ) -> Estimate:
     """Divide the instrument's mean move of the outcome by its mean move of the treatment."""
-    share = sample.mass / sample.mass.sum()
     stages = infer_mean(moves, sample.mass, groups=sample.groups)
     reduced, first = stages.estimate
     estimate = reduced / first
-    scores = share * (moves[:, 0] - estimate * moves[:, 1]) / first
-    se = infer(np.array([estimate]), scores, groups=sample.groups).se[0]
-    noise = float(share @ (outcome_left - estimate * treatment_left) ** 2)
-    return Estimate(estimate, se, noise, reach / first**2, noise, overlap, stages=stages)
+    effect = replace(
+        stages.combine(np.array([[1, -estimate]]) / first), estimate=np.array([estimate])
+    )
+    noise = float(np.average((outcome_left - estimate * treatment_left) ** 2, weights=sample.mass))
+    return Estimate(effect, noise, reach / first**2, noise, overlap, stages=stages)

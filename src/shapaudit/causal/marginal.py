@@ -13,7 +13,7 @@ from shapaudit.data.columns import is_categorical
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import InputError
-from shapaudit.inference.intervals import infer
+from shapaudit.inference.covariance import score_sums
 from shapaudit.regression.families import choose_family
 from shapaudit.runtime.threads import parallel_map, running
 
@@ -104,7 +104,7 @@ def marginal_effects(
         else:
             values, weight, ends = grid_of(column, sample.mass, shares)
         means, scores = zip(*(simulate(name, value) for value in values), strict=True)
-        found = infer(np.array(means), np.column_stack(scores), level=level)
+        found = score_sums(np.column_stack(scores), None, None).inference(np.array(means), level)
         return Curve.from_means(pd.Index(values), weight, ends, found, scale)
 
     with running(n_jobs, progress):

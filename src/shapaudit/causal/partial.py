@@ -10,19 +10,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.base import is_classifier
 
-from shapaudit.arrays import Floats
+from shapaudit.arrays import Floats, ratio
 from shapaudit.causal.curves import HARDLY_ANY_OVERLAP
 from shapaudit.causal.nuisance import Nuisance, retarget
 from shapaudit.causal.question import Question
 from shapaudit.causal.terms import Terms
 from shapaudit.errors import InputError
-from shapaudit.inference.intervals import Inference, infer
+from shapaudit.inference.constants import FITTED_PER_TERM, MOST_REPEATS
+from shapaudit.inference.covariance import score_sums, unshrunk
+from shapaudit.inference.intervals import Inference
+from shapaudit.regression.design import Design
 from shapaudit.regression.families import GAUSSIAN
+from shapaudit.regression.solver import Likelihood, fit_glm, influence
 
-_NEWTON_ROUNDS = 20
-_FITTED_PER_TERM = 2
-"""Allows for the steps and pairs that are chosen, and for the rows that are held out."""
-_MOST_REPEATS = 4
 _NOTHING_LEFT = 1e-8
 
 
@@ -58,22 +58,28 @@ def fit_partial(
     overlap = min(share_left(question, dose[:, j], left[:, j], weights) for j in range(primary))
     if intercept:
         left = np.column_stack([left, np.ones(len(left))])
-    share, y = sample.mass / sample.mass.sum(), sample.response
-    mean, slopes, inverse = _newton(question, sample.with_offset(base), left)
-    score = family.score(y, mean)
-    pull = share[:, None] * left @ inverse
+    columns, mass = np.ascontiguousarray(left.T), sample.mass.sum()
+    slopes, fit = fit_glm(design := Design(dense=columns), Likelihood(sample, family, base))
+    scores, inverse = influence(columns, fit)
+    # Where the outcome does not vary, the likelihood flattens but another step would go as far.
+    if family.name != "gaussian" and np.abs(design.times(scores.sum(axis=0))).max() > 0.1:
+        raise InputError(
+            f"At some values of {question.treatment.name!r} the outcome hardly varies, so no ratio "
+            "can be estimated there. Merge or cap rare values, or use family='gaussian' for a "
+            "difference."
+        )
     if intercept or family.name != "gaussian":
         # Where a few rows carry a slope, the fit hides their errors; the jackknife restores them.
         # One additive slope keeps the usual variance, which other software can reproduce.
-        leverage = family.information(mean) * (pull * left).sum(axis=1)
-        pull /= np.maximum(1 - leverage, 0.01)[:, None]
+        leverage = design.leverage(inverse, fit.weights, None)
+        scores = unshrunk(scores.T, leverage * (2 - leverage)).T
     if question.learners.treatment is None:
-        pull *= np.sqrt(1 + _learner_share(question, nuisance, overlap))
-    inference = infer(slopes, score[:, None] * pull, groups=sample.groups)
-    noise = float(share @ (score**2 / family.information(mean)))
-    deviance = float(share @ family.deviance(y, mean))
-    information = float(share @ family.information(mean))
-    return PartialFit(base, left, inference, inverse, noise, deviance, overlap, information)
+        scores *= np.sqrt(1 + _learner_share(question, nuisance, overlap))
+    inference = score_sums(scores, sample.groups, sample.mass).inference(slopes, 0.95)
+    noise = float(fit.scores @ ratio(fit.scores, fit.weights) / mass)
+    deviance = float(sample.mass @ family.deviance(sample.response, fit.mean) / mass)
+    information = float(fit.weights.sum() / mass)
+    return PartialFit(base, left, inference, inverse * mass, noise, deviance, overlap, information)
 
 
 def _learner_share(question: Question, nuisance: Nuisance, overlap: float) -> float:
@@ -85,8 +91,8 @@ def _learner_share(question: Question, nuisance: Nuisance, overlap: float) -> fl
     if overlap < HARDLY_ANY_OVERLAP:
         return 1.0
     rows, groups = len(question.sample), question.sample.groups
-    count = rows if groups is None else max(int(groups.max()) + 1, rows / _MOST_REPEATS)
-    return min(_FITTED_PER_TERM * nuisance.terms.single.shape[1] / count, 1.0)
+    count = rows if groups is None else max(int(groups.max()) + 1, rows / MOST_REPEATS)
+    return min(FITTED_PER_TERM * nuisance.terms.single.shape[1] / count, 1.0)
 
 
 def share_left(question: Question, values: Floats, left: Floats, mass: Floats) -> float:
@@ -162,28 +168,3 @@ def _expected_dose(
             terms = Terms(single, terms.factors[:, :0])
         expected += [nuisance.smooth(target, GAUSSIAN, terms) for target in curves]
     return np.column_stack(expected)
-
-
-def _newton(question: Question, base: Floats, left: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the fitted means, the slopes and their inverse information per unit of mass."""
-    sample, family = question.sample, question.family
-    share, y = sample.mass / sample.mass.sum(), sample.response
-    slopes = np.zeros(left.shape[1])
-    for _ in range(_NEWTON_ROUNDS):
-        mean = family.inside(family.mean(base + left @ slopes))
-        weighted = left * (share * family.information(mean))[:, None]
-        try:
-            inverse = np.linalg.inv(weighted.T @ left)
-        except np.linalg.LinAlgError:
-            raise no_overlap(question) from None
-        step = inverse @ (left.T @ (share * family.score(y, mean)))
-        if family.name == "gaussian":
-            return base + left @ step, step, inverse
-        change = np.abs(left @ step)
-        if share @ change < 1e-6:
-            return mean, slopes, inverse
-        slopes = slopes + step / max(1.0, change.max() / 3)
-    raise InputError(
-        f"At some values of {question.treatment.name!r} the outcome hardly varies, so no ratio can "
-        "be estimated there. Merge or cap rare values, or use family='gaussian' for a difference."
-    )

@@ -99,7 +99,9 @@ def estimate_curve(
     jacobian = np.array(gradients)
 
     def curve(covariance: Floats) -> Curve:
-        found = Inference(np.array(means), jacobian @ covariance @ jacobian.T, level)
+        found = Inference(
+            np.array(means), jacobian @ covariance @ jacobian.T, level, fit.slopes.dof
+        )
         return Curve.from_means(*dose.grid, found, scale)
 
     name = str(question.treatment.name)

@@ -16,16 +16,16 @@ from shapaudit.errors import InputError
 from shapaudit.explain.importance.model import as_importance
 from shapaudit.explain.importance.population import population_importance_of
 from shapaudit.explain.importance.result import Importance, check_options
-from shapaudit.inference.intervals import infer, infer_mean
+from shapaudit.inference.covariance import score_sums
+from shapaudit.inference.means import infer_mean
 from shapaudit.learning.crossfit import cross_fit
-from shapaudit.learning.default import best_constant
+from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family, choose_family
+from shapaudit.regression.solver import Likelihood, best_constant, fit_glm, influence
 from shapaudit.runtime.threads import running
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_NEWTON_STEPS = 12
 
 
 class SHAPInference:
@@ -141,14 +141,8 @@ def _predictive(values: Floats, sample: Sample, family: Family) -> Floats:
     """Return one-sided p-values for each column's slope in a GLM of the outcome on them all."""
     spread = values.std(axis=0)
     standard = (values - values.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
-    design = np.column_stack([np.ones(len(values)), standard])
-    slopes = np.append(best_constant(sample, family), np.zeros(len(spread)))
-    for _ in range(_NEWTON_STEPS):
-        mean = family.inside(family.mean(design @ slopes))
-        information = design.T * (sample.mass * family.information(mean)) @ design
-        scores = design * (sample.mass * family.score(sample.response, mean))[:, None]
-        scores = scores @ np.linalg.pinv(information, hermitian=True)
-        step = scores.sum(axis=0)
-        # On a log or logit scale a long step can overshoot.
-        slopes += step / (1 if family.name == "gaussian" else max(np.abs(step).max(), 1))
-    return np.where(spread > 0, special.ndtr(-infer(slopes, scores).z[1:]), 1.0)
+    columns = np.vstack([np.ones(len(values)), standard.T])
+    start = Likelihood(sample, family, np.full(len(sample), best_constant(sample, family)))
+    slopes, fit = fit_glm(Design(dense=columns), start)
+    found = score_sums(influence(columns, fit)[0], None, sample.mass).inference(slopes, 0.95)
+    return np.where(spread > 0, found.p_positive[1:], 1.0)

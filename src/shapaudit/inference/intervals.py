@@ -1,42 +1,68 @@
-"""The inference core: per-row scores in, intervals and tests out."""
+"""From estimates and their covariance to intervals and tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from shapaudit.arrays import Floats, Ints
+from shapaudit.arrays import Floats, ratio
 from shapaudit.errors import InputError
 
-_FEW_CLUSTERS = 50
+Dof: TypeAlias = Floats | float
+"""The degrees of freedom of a variance estimate. They are infinite for independent rows."""
 
 
-def critical_value(level: float) -> float:
-    """Return the normal quantile of a two-sided interval that covers with probability `level`."""
+def critical_value(level: float, dof: Dof = np.inf) -> Any:
+    """Return the multiple of a standard error that covers with probability `level`."""
     if not 0 < level < 1:
         raise InputError(f"level is {level}. Give a coverage between 0 and 1, such as 0.95.")
-    return float(special.ndtri((1 + level) / 2))
+    return special.stdtrit(dof, (1 + level) / 2)
+
+
+def tail(z: Floats | float, dof: Dof = np.inf) -> Any:
+    """Return the one-sided p-value of an estimate that is `z` standard errors above zero."""
+    return special.stdtr(dof, -z)
+
+
+def chi_square_tail(statistic: Floats | float, df: Floats | float, dof: float = np.inf) -> Any:
+    """Return the p-value of a sum of `df` squared standard errors."""
+    if np.isinf(dof):
+        return special.chdtrc(df, statistic)
+    return special.fdtrc(df, dof, statistic / df)
 
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """Jointly normal estimates."""
+    """Jointly normal estimates, with an estimate of their covariance."""
 
     estimate: Floats
     covariance: Floats
+    """A matrix or, in the shape of `estimate`, the variances alone."""
     level: float = 0.95
+    dof: Dof = np.inf
+
+    @property
+    def variance(self) -> Floats:
+        alone = np.ndim(self.covariance) == np.ndim(self.estimate)
+        return np.maximum(self.covariance if alone else self.covariance.diagonal(), 0)
 
     @property
     def se(self) -> Floats:
-        return np.sqrt(np.maximum(np.diag(self.covariance), 0))
+        return np.sqrt(self.variance)
+
+    @property
+    def margin(self) -> Floats:
+        """Half the width of each interval."""
+        return critical_value(self.level, self.dof) * self.se
 
     @property
     def lower(self) -> Floats:
-        return self.estimate - critical_value(self.level) * self.se
+        return self.estimate - self.margin
 
     @property
     def upper(self) -> Floats:
-        return self.estimate + critical_value(self.level) * self.se
+        return self.estimate + self.margin
 
     @property
     def z(self) -> Floats:
@@ -47,56 +73,39 @@ class Inference:
     @property
     def p_value(self) -> Floats:
         """Two-sided p-values against zero."""
-        return 2 * special.ndtr(-np.abs(self.z))
+        return 2 * tail(np.abs(self.z), self.dof)
+
+    @property
+    def p_positive(self) -> Floats:
+        """One-sided p-values against zero or less."""
+        return np.where(self.estimate == 0, 1.0, tail(self.z, self.dof))
 
     def combine(self, matrix: Floats) -> "Inference":
         """Return the inference for `matrix @ estimate`."""
-        return Inference(matrix @ self.estimate, matrix @ self.covariance @ matrix.T, self.level)
+        dof = self.dof
+        if np.ndim(dof):
+            dof = _mixed_dof(matrix**2 @ self.variance, matrix**2 @ (self.variance / dof))
+        covariance = matrix @ self.covariance @ matrix.T
+        return Inference(matrix @ self.estimate, covariance, self.level, dof)
+
+    def centred(self, weight: Floats) -> "Inference":
+        """Subtract from each estimate their weighted mean: with one weight, a base level."""
+        share, dof = weight / weight.sum(), self.dof
+        shared = self.covariance @ share
+        if np.ndim(dof):
+            parts = (self.variance, self.variance / dof)
+            dof = _mixed_dof(*(v * (1 - 2 * share) + share**2 @ v for v in parts))
+        covariance = self.covariance - shared - shared[:, None] + share @ shared
+        return Inference(self.estimate - share @ self.estimate, covariance, self.level, dof)
+
+    def plus(self, covariance: Floats) -> "Inference":
+        """Add an independent source of error."""
+        return replace(self, covariance=self.covariance + covariance)
 
 
-def widening(groups: Ints | None) -> float:
-    """Return the factor on a standard error that makes a normal 95% interval as wide as Student's.
-
-    Few clusters understate a variance and estimate it poorly.
-    """
-    count = 0 if groups is None else np.count_nonzero(np.bincount(groups))
-    if not 1 < count < _FEW_CLUSTERS:
-        return 1.0
-    student = special.stdtrit(count - 1, 0.975)
-    return float(np.sqrt(count / (count - 1)) * student / critical_value(0.95))
-
-
-def cluster_adder(groups: Ints, weights: Floats | float = 1.0) -> sparse.csr_array:
-    """Return the (clusters, rows) matrix that adds up each cluster's rows, times their weights."""
-    rows = len(groups)
-    return sparse.csr_array((np.full(rows, weights), (groups, np.arange(rows))))
-
-
-def cluster_totals(scores: Floats, groups: Ints | None) -> Floats:
-    """Add up the rows of `scores` within each cluster. Without clusters, each row is one.
-
-    The totals' squares estimate a variance, widened if the clusters are few.
-    """
-    return scores if groups is None else cluster_adder(groups, widening(groups)) @ scores
-
-
-def infer(
-    estimate: Floats, scores: Floats, *, groups: Ints | None = None, level: float = 0.95
-) -> Inference:
-    """Infer from (rows, estimates) `scores` whose sum is, to first order, the estimates' error."""
-    critical_value(level)
-    totals = cluster_totals(scores.reshape(len(scores), -1), groups)
-    return Inference(np.atleast_1d(estimate), totals.T @ totals, level)
-
-
-def infer_mean(
-    values: Floats, mass: Floats, *, groups: Ints | None = None, level: float = 0.95
-) -> Inference:
-    """Infer the weighted mean of each column of `values`."""
-    share = mass / mass.sum()
-    values = values.reshape(len(values), -1)
-    mean = share @ values
-    return infer(mean, (values - mean) * share[:, None], groups=groups, level=level)
+def _mixed_dof(variance: Floats, over_dof: Floats) -> Floats:
+    """Average degrees of freedom by variance. They do not add, as the parts share clusters."""
+    return np.where(over_dof > 0, ratio(variance, over_dof), np.inf)
 
 
 def adjust(p_values: Floats, method: str = "holm") -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapaudit.arrays import Bools, Floats
-from shapaudit.inference.intervals import critical_value
+from shapaudit.inference.intervals import critical_value, tail
 
 _DRAWS = 4_000
 _MOST_SIMULATED = 200
@@ -15,14 +15,17 @@ def difference_errors(covariance: Floats) -> Floats:
     return np.sqrt(np.maximum(np.add.outer(variance, variance) - 2 * covariance, 0))
 
 
-def confirmed_orderings(least: Floats, most: Floats, covariance: Floats, level: float) -> Bools:
+def confirmed_orderings(
+    least: Floats, most: Floats, covariance: Floats, level: float, dof: float = np.inf
+) -> Bools:
     """Return a matrix that is true at [a, b] if a is shown to be above b.
 
     With probability `level` every entry that is true is right. `least` and `most` are the
     estimates moved by the most that bias could have added and taken away.
     """
     errors = difference_errors(covariance)
-    return np.subtract.outer(least, most) > _critical_value(covariance, errors, level) * errors
+    each = 1 - 2 * tail(_critical_value(covariance, errors, level))
+    return np.subtract.outer(least, most) > critical_value(each, dof) * errors
 
 
 def _critical_value(covariance: Floats, errors: Floats, level: float) -> float:

@@ -1,10 +1,12 @@
-"""Inference for a sum of squared estimates, which stays valid at and near zero."""
+"""Inference for sums of squares and of absolute values, which stays valid at and near zero."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
+import numpy as np
 from scipy import special
 
-from shapaudit.arrays import Floats
+from shapaudit.arrays import Floats, ratio
+from shapaudit.inference.intervals import Dof, Inference, chi_square_tail, critical_value
 
 
 @dataclass(frozen=True)
@@ -18,22 +20,25 @@ class Squares:
     """The trace of V V."""
     along: float = 0.0
     """The estimates' quadratic form in V."""
+    dof: float = np.inf
 
     @classmethod
-    def of(cls, estimates: Floats, covariance: Floats) -> "Squares":
+    def of(cls, found: Inference) -> "Squares":
+        estimates, covariance = np.atleast_1d(found.estimate), np.atleast_2d(found.covariance)
         along = estimates @ covariance @ estimates
-        sums = (estimates @ estimates, covariance.trace(), (covariance**2).sum(), along)
+        sums = (estimates @ estimates, covariance.trace(), (covariance**2).sum(), along, found.dof)
         return cls(*map(float, sums))
 
     def __add__(self, other: "Squares") -> "Squares":
-        return Squares(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        sums = np.add(astuple(self), astuple(other))[:-1].tolist()
+        return replace(Squares(*sums), dof=min(self.dof, other.dof))
 
     @property
     def p_value(self) -> float:
         if self.spread <= 0:
             return 1.0
         scale = self.spread / self.chance
-        return float(special.chdtrc(self.chance / scale, self.total / scale))
+        return float(chi_square_tail(self.total / scale, self.chance / scale, self.dof))
 
     def root(self, level: float, sampling: float) -> tuple[float, float, float]:
         """Return the root of the true sum, and its bounds by inverting a noncentral chi-square.
@@ -49,10 +54,30 @@ class Squares:
         shape = (total / scale, self.chance / scale)
         lower, upper = (
             special.chndtrinc(*shape, share) if special.chndtr(*shape, 0) > share else 0.0
-            for share in ((1 + level) / 2, (1 - level) / 2)
+            for share in special.ndtr(np.array([1, -1]) * critical_value(level, self.dof))
         )
         return (
             estimate**0.5,
             min(scale * lower, estimate) ** 0.5,
             max(scale * upper, estimate) ** 0.5,
         )
+
+
+def score_interval(
+    estimate: Floats, floor: Floats | float, slope: Floats, level: float, dof: Dof = np.inf
+) -> tuple[Floats, Floats]:
+    """Return the thetas within reach of `estimate`, if its variance is floor + slope * theta.
+
+    Unlike a Wald interval, this stays right near zero, where the variance changes fastest.
+    """
+    z2 = critical_value(level, dof) ** 2
+    middle = estimate + z2 * slope / 2
+    half = np.sqrt(np.maximum(middle**2 - estimate**2 + z2 * floor, 0))
+    # An estimate far below zero is bad luck, and no evidence that theta is smaller still.
+    return np.maximum(middle - half, 0), np.maximum(middle + half, np.sqrt(z2 * floor))
+
+
+def folding_bias(values: Floats, sd: Floats) -> Floats:
+    """Return what normal noise of size `sd` adds to the mean of each absolute value."""
+    t = ratio(np.abs(values), sd)
+    return 2 * sd * (np.exp(-(t**2) / 2) / np.sqrt(2 * np.pi) - t * special.ndtr(-t))

@@ -5,20 +5,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse, special
 
-from shapaudit.arrays import Array, Floats, Ints
+from shapaudit.arrays import Array, Floats, Ints, ratio
+from shapaudit.inference.constants import PATTERN_LEVEL
+from shapaudit.regression.terms import Term
 from shapaudit.runtime.jit import kernel
 from shapaudit.runtime.threads import parallel_stream, spans
-from shapaudit.stats.hats import Hats
-from shapaudit.stats.magnitudes import ratio
 
 _BATCH_CELLS = 2_000_000
 _BATCH_COLUMNS = 200
 _SCORINGS = 3
 _FINE, _COARSE = 64, 8  # Cells to a column.
-_PATTERN_LEVEL = 0.02
 
 
-def explained(values: Callable[[slice], Floats], columns: Sequence[Hats], mass: Floats) -> Floats:
+def explained(values: Callable[[slice], Floats], columns: Sequence[Term], mass: Floats) -> Floats:
     """Return (quantities, columns) shares of variance explained, less what chance would explain.
 
     `values` gives the (rows, quantities) values of a span of rows. A column's cells are the
@@ -29,7 +28,7 @@ def explained(values: Callable[[slice], Floats], columns: Sequence[Hats], mass: 
 
 
 def _explained(
-    values: Callable[[slice], Floats], columns: Sequence[Hats], mass: Floats, batch_rows: int
+    values: Callable[[slice], Floats], columns: Sequence[Term], mass: Floats, batch_rows: int
 ) -> Floats:
     starts = np.cumsum([0, *(column.width for column in columns)])
     share = mass / mass.sum()
@@ -60,7 +59,7 @@ def _explained(
     ).T
 
 
-def association(columns: Sequence[Hats], mass: Floats) -> Floats:
+def association(columns: Sequence[Term], mass: Floats) -> Floats:
     """Return the symmetric matrix of squared correlation ratios, with zeros on its diagonal.
 
     Each is the largest share of a simple scoring of either column that the other explains, so it
@@ -79,14 +78,14 @@ def association(columns: Sequence[Hats], mass: Floats) -> Floats:
     return np.maximum(shares, shares.T)
 
 
-def has_pattern(columns: Sequence[Hats], residual: Floats, mass: Floats) -> bool:
+def has_pattern(columns: Sequence[Term], residual: Floats, mass: Floats) -> bool:
     """Tell whether residuals differ between fine cells of a column, or coarse cells of a pair."""
     fines, coarses = np.empty((2, len(columns), len(mass)), np.uint8)
     for fine, coarse, column in zip(fines, coarses, columns, strict=True):
         # Levels have no order to coarsen, so each has a cell, and only the rarest share one.
         scale, merged = (_FINE / column.width, _FINE // _COARSE) if len(column.knots) else (1, 1)
-        position = (column.index.astype(np.float32) + column.share) * np.float32(scale)
-        fine[:] = np.minimum(position, _FINE - 1)
+        position = column.index + column.share if len(column.knots) else column.index
+        fine[:] = np.minimum(position * np.float32(scale), _FINE - 1)
         coarse[:] = fine // merged
     sides = coarses.max(axis=1).astype(np.int64) + 1
     first, second = np.tril_indices(len(columns))
@@ -96,7 +95,7 @@ def has_pattern(columns: Sequence[Hats], residual: Floats, mass: Floats) -> bool
     freedom = np.add.reduceat(np.sign(squares), starts[:-1])
     each = special.chdtrc(np.maximum(freedom, 1), statistic).min() * len(freedom)
     together = special.chdtrc(max(freedom.sum(), 1), statistic.sum())
-    return bool(min(each, together) < _PATTERN_LEVEL)
+    return bool(min(each, together) < PATTERN_LEVEL)
 
 
 @kernel
@@ -114,7 +113,7 @@ def _cell_sums(fine: Array, coarse: Array, sides: Ints, starts: Ints, scores: Fl
     return sums
 
 
-def _scorings(column: Hats, mass: Floats) -> Floats:
+def _scorings(column: Term, mass: Floats) -> Floats:
     """Score numbers by rank, distance from the middle and absence, and labels arbitrarily."""
     cells = np.arange(column.width)
     if len(column.knots) == 0:

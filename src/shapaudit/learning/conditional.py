@@ -18,9 +18,11 @@ from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import Sample
 from shapaudit.learning.association import association, has_pattern
 from shapaudit.learning.default import DefaultLearner
+from shapaudit.regression.design import Design
 from shapaudit.regression.families import FAMILIES
+from shapaudit.regression.solver import solve
+from shapaudit.regression.terms import as_term, product_z
 from shapaudit.runtime.threads import parallel_map
-from shapaudit.stats.hats import Additive, as_hats, solve
 
 TRAINING_ROWS = 20_000
 """Each of the two folds' fits trains on at most this many rows. Every row is predicted."""
@@ -67,19 +69,19 @@ class Conditionals:
         self.sample, self.seed = sample, seed
         self.knots = int(np.clip(len(sample) ** (1 / 3) / 2, 2, 10))
         columns = [sample.frame[name] for name in sample.features]
-        found = parallel_map(lambda column: as_hats(column, sample.mass, self.knots), columns)
-        self.hats = dict(zip(sample.features, found, strict=True))
+        found = parallel_map(lambda column: as_term(column, sample.mass, self.knots), columns)
+        self.terms = dict(zip(sample.features, found, strict=True))
         self._fold = assign_folds(len(sample), 2, groups=sample.groups, seed=seed)
         order = np.random.default_rng([seed, 1]).permutation(np.flatnonzero(sample.mass > 0))
         self._training = [order[self._fold[order] != k][:TRAINING_ROWS] for k in (0, 1)]
         self.some_rows = some = np.sort(order[:TRAINING_ROWS])
         """A random choice of rows, enough to find out which features go together."""
-        self.straight = {name: hats.line(some, bounded=True) for name, hats in self.hats.items()}
-        """For each feature, the heights at which its hats make a standardised straight line."""
-        self.unbounded = {name: hats.line(some) for name, hats in self.hats.items()}
+        self.straight = {name: term.line(some, bounded=True) for name, term in self.terms.items()}
+        """For each feature, the heights at which its term makes a standardised straight line."""
+        self.unbounded = {name: term.line(some) for name, term in self.terms.items()}
         """The same, with the line carried on through the tails."""
         mass = sample.mass[some]
-        cells = parallel_map(lambda c: as_hats(c.take(some), mass, 4 * self.knots), columns)
+        cells = parallel_map(lambda c: as_term(c.take(some), mass, 4 * self.knots), columns)
         self.association = frozen(association(cells, mass))
         """Squared correlation ratios between features."""
         self._closeness = self.association
@@ -96,11 +98,11 @@ class Conditionals:
             self._found[key] = self._fit(key)
         return self._found[key]
 
-    def controls(self, features: Sequence[str]) -> Additive:
+    def controls(self, features: Sequence[str]) -> Design:
         """Return curves of the other features that take in what they say about `features`."""
         found = self.of(features)
-        index = as_hats(pd.Series(found.prediction), self.sample.mass, 3 * self.knots)
-        return Additive([index, *(self.hats[name] for name in found.neighbours)])
+        index = as_term(pd.Series(found.prediction), self.sample.mass, 3 * self.knots)
+        return Design([index, *(self.terms[name] for name in found.neighbours)])
 
     def _neighbours(self, places: list[int]) -> tuple[str, ...]:
         closeness = self._closeness[places].max(axis=0)
@@ -108,8 +110,8 @@ class Conditionals:
         # A column with a level for every few rows would explain anything.
         most = max(np.count_nonzero(self.sample.mass) / 4, 8)
         names = [self.sample.features[j] for j in ranked]
-        names = [name for name in names if self.hats[name].width <= most][:NEIGHBOURS]
-        widths = np.cumsum([self.hats[name].width for name in names])
+        names = [name for name in names if self.terms[name].width <= most][:NEIGHBOURS]
+        widths = np.cumsum([self.terms[name].width for name in names])
         return tuple(names[: np.searchsorted(widths, _MOST_FUNCTIONS, side="right")])
 
     def _fit(self, features: tuple[str, ...]) -> Conditional:
@@ -140,8 +142,8 @@ class Conditionals:
 
     def _scoring(self, features: tuple[str, ...], neighbours: tuple[str, ...]) -> Floats:
         """Return the first canonical variate of `features` against their neighbours."""
-        own = Additive([self.hats[name] for name in features])
-        both = Additive([*own.terms, *(self.hats[name] for name in neighbours)])
+        own = Design([self.terms[name] for name in features])
+        both = Design([*own.terms, *(self.terms[name] for name in neighbours)])
         mass = self.sample.mass[self.some_rows]
         both = both.take(self.some_rows)
         mean = both.totals(mass / mass.sum())
@@ -156,7 +158,7 @@ class Conditionals:
             for _ in range(30):
                 scores = step @ scores
                 scores /= np.abs(scores).max() or 1.0
-        return own.evaluate(scores)
+        return own.times(scores)
 
 
 class _Lines:
@@ -164,9 +166,9 @@ class _Lines:
 
     def __init__(self, shared: Conditionals, training: list[Ints]) -> None:
         self.mass = shared.sample.mass
-        self.values = np.zeros((len(self.mass), len(shared.hats)), np.float32, order="F")
-        for j, (name, hats) in enumerate(shared.hats.items()):
-            self.values[:, j] = hats.evaluate(shared.straight[name])
+        self.values = np.zeros((len(self.mass), len(shared.terms)), np.float32, order="F")
+        for j, (name, term) in enumerate(shared.terms.items()):
+            self.values[:, j] = term.times(shared.straight[name])
         grams = [self._gram(rows) for rows in training]
         self.inverses = [np.linalg.inv(gram) for gram in grams]
         precision = np.linalg.inv(grams[0] + grams[1])
@@ -223,41 +225,39 @@ class _Fit:
         additive = self._additive(fold, rows)[0]
         return additive if trees == "none" else self._boosted(rows, additive)
 
-    def _additive(self, fold: int, rows: Ints) -> tuple[Predictor, Additive, Floats]:
+    def _additive(self, fold: int, rows: Ints) -> tuple[Predictor, Design, Floats]:
         """Return the fit, with the neighbours and the residuals on the training rows."""
         shared, start = self.shared, np.zeros(len(self.target))
         if shared.lines is not None:
             start = shared.lines.predict(fold, rows, self.target, self.places)
-        design = Additive([shared.hats[name] for name in self.neighbours])
+        design = Design([shared.terms[name] for name in self.neighbours])
         seen, mass = design.take(rows), shared.sample.mass[rows]
         target, gram, ridge = (self.target - start)[rows], seen.gram(mass), 0.5 * mass.mean()
         heights = solve(gram, seen.totals(mass * target), ridge)
-        residual = target - seen.evaluate(heights)
+        residual = target - seen.times(heights)
 
         # Products of neighbours join one at a time, each cleared of the curves.
-        numeric = [j for j, hats in enumerate(design.terms) if len(hats.knots) > 1]
+        numeric = [j for j, term in enumerate(design.terms) if len(term.knots) > 1]
         lines = [shared.unbounded[name] for name in self.neighbours]
-        seen_lines = np.array([seen.terms[j].evaluate(lines[j]) for j in numeric])
+        seen_lines = np.array([seen.terms[j].times(lines[j]) for j in numeric])
         products = []
         for _ in range(_MOST_PRODUCTS * (len(numeric) > 1)):
             scores = mass * residual
-            scored = seen_lines * scores
-            z2 = (scored @ seen_lines.T) ** 2
-            z2 /= np.square(scored, out=scored) @ (seen_lines**2).T + np.finfo(np.float64).tiny
+            z2 = product_z(seen_lines, seen_lines, scores) ** 2
             a, b = np.unravel_index(np.triu(z2, 1).argmax(), z2.shape)
             if a == b or z2[a, b] < 25:
                 break
             product = seen_lines[a] * seen_lines[b]
             curves = solve(gram, seen.totals(mass * product), ridge)
-            product -= seen.evaluate(curves)
+            product -= seen.times(curves)
             slope = scores @ product / (mass @ product**2)
             heights, residual = heights - slope * curves, residual - slope * product
             products.append((slope, numeric[a], numeric[b]))
 
         def predict(wanted: Ints) -> Floats:
-            found = start[wanted] + design.take(wanted).evaluate(heights)
+            found = start[wanted] + design.take(wanted).times(heights)
             for slope, *pair in products:
-                left, right = (design.terms[j].take(wanted).evaluate(lines[j]) for j in pair)
+                left, right = (design.terms[j].take(wanted).times(lines[j]) for j in pair)
                 found += slope * left * right
             return found
 

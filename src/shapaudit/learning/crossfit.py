@@ -15,6 +15,7 @@ from shapaudit.learning.default import DefaultLearner
 from shapaudit.learning.users import UserLearner, on_link_scale
 from shapaudit.models.model import Scored
 from shapaudit.regression.families import Family
+from shapaudit.regression.solver import Likelihood
 from shapaudit.runtime.cluster import cluster_stream
 from shapaudit.trees.rules import SHAPLEY, Rule
 
@@ -54,9 +55,13 @@ class CrossFit:
         return frozen(self.gather([fold.scored.prediction for fold in self.folds]))
 
     @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.sample, self.family, self.prediction)
+
+    @property
     def mean(self) -> Floats:
         """Out-of-fold predictions of the response, offset included."""
-        return frozen(self.family.mean(self.sample.with_offset(self.prediction)))
+        return self.likelihood.mean
 
     def gather(self, pieces: list[Floats]) -> Floats:
         """Put one array per fold back in the sample's row order."""

@@ -17,6 +17,7 @@ from shapaudit.models.parts import Prepared
 from shapaudit.models.readers.lightgbm.reader import parse
 from shapaudit.models.trees import TreePart
 from shapaudit.regression.families import Family
+from shapaudit.regression.solver import best_constant
 
 _OBJECTIVES = {"gaussian": "l2", "binomial": "cross_entropy"}
 _SETTINGS = {
@@ -133,15 +134,3 @@ def _grow_if_precise(state: Any) -> None:
     unexplained = state.evaluation_result_list[0][2]
     if unexplained < _PRECISE and state.model.params["num_leaves"] != _GROWN["num_leaves"]:
         state.model.reset_parameter(_GROWN)
-
-
-def best_constant(sample: Sample, family: Family) -> float:
-    """Return the best constant on the link scale, given the offset."""
-    y, mass = sample.response, sample.mass
-    level = float(family.to_link(np.asarray(np.average(y, weights=mass))))
-    if sample.offset is not None:
-        level -= float(np.average(sample.offset, weights=mass))
-        for _ in range(25):
-            mean = family.mean(level + sample.offset)
-            level += float(mass @ family.score(y, mean) / (mass @ family.information(mean)))
-    return level

@@ -12,8 +12,8 @@ from shapaudit.data.bins import Bands, Choices, rating_bands
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError
+from shapaudit.inference.estimates import UNBOUNDED, difference, interval, mean_of, quotient
 from shapaudit.plots.pricing import plot_moves, plot_segments
-from shapaudit.pricing.estimates import difference, interval, mean_of, ratio
 from shapaudit.pricing.moves import Moves
 from shapaudit.pricing.prices import outcome_family, prices, score
 from shapaudit.pricing.tables import rows_of, stacked
@@ -180,18 +180,18 @@ def price_changes_of(
     change = moves.change(old, new)
 
     total = difference(mean_of(new, share), mean_of(old, share))
-    total = ratio(total, mean_of(old, share)) if moves.relative else total
-    whole = Bands(np.zeros(len(sample), np.int64), ("all",))
-    margin = moves.segment(whole)["refit_noise"].iloc[0]
+    total = quotient(total, mean_of(old, share)) if moves.relative else total
+    margin = moves.segment(Bands.whole(len(sample)))["refit_noise"].iloc[0]
     summary = [
         {
             "measure": "change in mean price",
-            **interval(total, sample.groups, level),
+            **interval(total, sample, level, (-1, np.inf) if moves.relative else UNBOUNDED),
             "refit_noise": margin,
         }
     ]
     for name, measure in moves.measures().items():
-        found = interval(mean_of(measure(change), share), sample.groups, level)
+        within = (0, np.inf if measure is np.abs else 1)
+        found = interval(mean_of(measure(change), share), sample, level, within)
         usual = np.mean([share @ measure(draw) for draw in noise]) if noise else np.nan
         summary.append({"measure": name, **found, "refit_noise": usual})
 

@@ -10,9 +10,9 @@ from scipy import special
 from shapaudit.arrays import Floats
 from shapaudit.data.bins import Bands
 from shapaudit.data.sample import Sample
-from shapaudit.inference.intervals import critical_value
+from shapaudit.inference.intervals import Inference, critical_value
+from shapaudit.inference.means import band_means
 from shapaudit.regression.families import Family
-from shapaudit.stats.bandwise import band_products
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,11 @@ class Experience:
     sample: Sample
     mean: Floats
     family: Family
+
+    @cached_property
+    def positive(self) -> bool:
+        """Whether ratios mean anything: the outcome is never negative, but for the odd refund."""
+        return self.family.name != "gaussian" or bool(self.sample.response.min() >= 0)
 
     @cached_property
     def _residual(self) -> Floats:
@@ -34,17 +39,12 @@ class Experience:
         variance = variance * self.family.variance(self.family.inside(self.mean))
         return variance * (self._residual @ self._residual / variance.sum())
 
-    def variance(self, bands: Bands) -> Floats:
-        """Return the variance of each band's mean outcome, given its rows' features.
-
-        A band with few claims, or without its share of large ones, understates its own variance,
-        so the family's is a floor.
-        """
-        mass = self.sample.mass
-        weight = bands.totals(mass)
-        centred = self._residual - mass * (bands.totals(self._residual) / weight)[bands.index]
-        observed = band_products(centred, centred, bands, self.sample.groups).diagonal()
-        return np.maximum(observed, bands.totals(self._assumed_variance)) / weight**2
+    def excess(self, bands: Bands, level: float) -> Inference:
+        """Infer each band's mean outcome less its mean prediction, given its rows' features."""
+        sample = self.sample
+        floor = bands.totals(self._assumed_variance) / bands.totals(sample.mass) ** 2
+        residual = sample.response - self.mean
+        return band_means(residual, bands, sample.mass, sample.groups, level, floor)
 
     def table(self, bands: Bands, level: float) -> pd.DataFrame:
         """Return mean outcome, mean prediction and their ratio for each band, with intervals."""
@@ -53,8 +53,8 @@ class Experience:
         actual = bands.totals(mass * self.sample.response) / weight
         expected = bands.totals(mass * self.mean) / weight
         rows = bands.totals(np.sign(mass))
-        lower, upper = self._bounds(actual, expected, self.variance(bands), level)
-        per = np.where((expected > 0) & (self.sample.response.min() >= 0), expected, np.nan)
+        lower, upper = self._bounds(actual, expected, self.excess(bands, level))
+        per = np.where((expected > 0) & self.positive, expected, np.nan)
         return pd.DataFrame(
             {
                 "level": bands.labels,
@@ -70,16 +70,14 @@ class Experience:
             }
         )
 
-    def _bounds(
-        self, actual: Floats, expected: Floats, variance: Floats, level: float
-    ) -> tuple[Floats, Floats]:
+    def _bounds(self, actual: Floats, expected: Floats, excess: Inference) -> tuple[Floats, Floats]:
         """Return exact intervals for the count of events that has the same relative variance.
 
         They keep their width when a band has no claims.
         """
-        z = critical_value(level)
         if self.family.name == "gaussian":
-            return actual - z * np.sqrt(variance), actual + z * np.sqrt(variance)
+            return actual - excess.margin, actual + excess.margin
+        level, variance = excess.level, (excess.margin / critical_value(excess.level)) ** 2
         tails, extra = np.array([[1 - level], [1 + level]]) / 2, np.array([[1e-9], [1.0]])
         expected, variance = self.family.inside(expected), np.maximum(variance, 1e-100)
         if self.family.name == "binomial":
@@ -88,6 +86,8 @@ class Experience:
                 size * actual + extra, size * (1 - actual) + extra[::-1], tails
             )
         else:
-            size = np.maximum(actual, expected) / variance
-            lower, upper = special.gammaincinv(size * actual + extra, tails) / size
+            size, refund = np.maximum(actual, expected) / variance, np.minimum(actual, 0)
+            lower, upper = (
+                special.gammaincinv(size * (actual - refund) + extra, tails) / size + refund
+            )
         return np.minimum(lower, actual), np.maximum(upper, actual)

@@ -12,16 +12,17 @@ from shapaudit.data.bins import Banding
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.outcome_curve import OutcomeCurve
 from shapaudit.inference.intervals import Inference, critical_value
+from shapaudit.inference.means import BandTotals, band_totals
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, Link
 from shapaudit.models.model import Model
-from shapaudit.pricing.factor_sums import BandSums, Batch, Tariff, distance, information
+from shapaudit.pricing.factor_sums import Batch, Tariff, distance, information
 from shapaudit.pricing.factor_table import Relativities, Source
 from shapaudit.pricing.prices import known_dispersion, may_be_count
 from shapaudit.pricing.scales import rescale, to_link, to_mean
 from shapaudit.pricing.tables import stacked
+from shapaudit.regression.bands import check_band_count, overlap
 from shapaudit.regression.families import Family
-from shapaudit.stats.bandfit import check_band_count, inverse_with_prior, overlap
-from shapaudit.stats.bandwise import centre
+from shapaudit.regression.solver import invert
 
 _SCALES = {"ratio": LOG, "odds ratio": LOGIT, "difference": IDENTITY}
 
@@ -55,7 +56,7 @@ class Plan:
         if fitted is not None:
             check_band_count(self.banding.cuts.values())
         sums, (average, negative, above_one), gram = self._sum(shap, fitted, seed)
-        own = {name: _shifted(s.inference(self.level), average) for name, s in sums.items()}
+        own = {name: _shifted(s.means(self.level), average) for name, s in sums.items()}
         sides = {"model_relativity": _Side(own, self.model.link, average, Batch.prices)}
         if curves is not None:
             values = {name: _shifted(c.inference, c.base) for name, c in curves.items()}
@@ -83,19 +84,20 @@ class Plan:
         tables = {}
         for name, found in shown.items():
             is_base = np.arange(len(found.estimate)) == self.banding.bases[name]
-            found = centre(found, is_base.astype(np.float64))
+            found = found.centred(is_base.astype(np.float64))
+            mass, first, second = sums[name].sums.T
             tables[name] = pd.DataFrame(
                 {
                     "level": self.banding.cuts[name].labels,
                     "relativity": display(found.estimate),
                     "lower": display(found.lower),
                     "upper": display(found.upper),
-                    "exposure": sums[name].mass,
+                    "exposure": mass,
                     "rows": sums[name].rows.astype(np.int64),
                     "is_base": is_base,
                     "model_relativity": display(tariffs["model_relativity"].effects[name]),
-                    "mean_shap": sums[name].mean,
-                    "shap_std": sums[name].std,
+                    "mean_shap": first / mass,
+                    "shap_std": np.sqrt(np.maximum(second / mass - (first / mass) ** 2, 0)),
                     "overlap": overlaps.get(name, np.nan),
                     "interval": "rows only" if source == "rows" else "rows and fit",
                 }
@@ -111,7 +113,7 @@ class Plan:
 
     def _sum(
         self, shap: Floats | None, family: Family | None, seed: int
-    ) -> tuple[dict[str, BandSums], Floats, Floats | None]:
+    ) -> tuple[dict[str, BandTotals], Floats, Floats | None]:
         """Return the sums by band, some means of the predictions, and the information matrix."""
         total, background = self.banding.mass, None
         if shap is None:
@@ -119,16 +121,19 @@ class Plan:
                 lambda batch: batch.scored.as_background(batch.sample.mass / total), "Background"
             )
 
-        def sums(batch: Batch) -> tuple[dict[str, BandSums], Floats, Floats | None]:
+        def sums(batch: Batch) -> tuple[dict[str, BandTotals], Floats, Floats | None]:
             values = (
                 shap if background is None else batch.scored.attribute(background, seed=seed).values
             )
             assert values is not None
             columns = zip(batch.bands.items(), values.T, strict=True)
-            eta = batch.scored.prediction
+            eta, mass, groups = batch.scored.prediction, batch.sample.mass, batch.sample.groups
             mean = to_mean(batch.scored.model.link, eta)
             return (
-                {name: BandSums.of(phi, cut, batch.sample) for (name, cut), phi in columns},
+                {
+                    name: band_totals(cut.index, len(cut.labels), mass, phi, phi**2, groups)
+                    for (name, cut), phi in columns
+                },
                 np.array([eta, mean < 0, mean > 1]) @ batch.sample.mass / total,
                 None if family is None else information(batch, family),
             )
@@ -194,13 +199,13 @@ def _with_fit(
     own: Mapping[str, Inference], link: Link, family: Family, gram: Floats, dispersion: float
 ) -> tuple[dict[str, Inference], dict[str, float]]:
     """Add to each feature's covariance that of its coefficients in a GLM on all the bands."""
-    inverse = inverse_with_prior(gram, 1.0 if family.name == "gaussian" else dispersion)
+    inverse = invert(gram, 1.0 if family.name == "gaussian" else dispersion)
     start, widened, overlaps = 0, {}, {}
     for name, found in own.items():
         block = slice(start, start := start + len(found.estimate))
         fit = Inference(found.estimate, dispersion * inverse[block, block])
         at = to_link(family.link, family.inside(to_mean(link, found.estimate)))
-        added = rescale(replace(centre(fit, np.diag(gram)[block]), estimate=at), family.link, link)
-        widened[name] = replace(found, covariance=found.covariance + added.covariance)
+        added = rescale(replace(fit.centred(np.diag(gram)[block]), estimate=at), family.link, link)
+        widened[name] = found.plus(added.covariance)
         overlaps[name] = overlap(gram, inverse, block)
     return widened, overlaps

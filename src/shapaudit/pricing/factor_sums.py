@@ -2,21 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from shapaudit.arrays import Floats
 from shapaudit.data.bins import Bands
 from shapaudit.data.sample import Sample
-from shapaudit.inference.intervals import Inference
 from shapaudit.models.links import LOG, Link
 from shapaudit.models.model import Scored
 from shapaudit.pricing.scales import slope_of, to_link, to_mean
+from shapaudit.regression.bands import band_design
 from shapaudit.regression.families import Family
-from shapaudit.stats.bandfit import BandDesign
-from shapaudit.stats.bandwise import band_products
 
 TOLERANCES = (0.01, 0.05, 0.1, 0.2)
 
@@ -33,44 +29,10 @@ class Batch:
         return to_mean(self.scored.model.link, self.sample.with_offset(self.scored.prediction))
 
 
-class BandSums(NamedTuple):
-    """Sums over each band of one feature's SHAP values."""
-
-    rows: Floats
-    mass: Floats
-    shap: Floats
-    square: Floats
-    mass_mass: sparse.csr_array
-    mass_shap: sparse.csr_array
-    shap_shap: sparse.csr_array
-
-    @classmethod
-    def of(cls, shap: Floats, bands: Bands, sample: Sample) -> "BandSums":
-        mass, weighted = sample.mass, sample.mass * shap
-        totals = map(bands.totals, (np.sign(mass), mass, weighted, weighted * shap))
-        pairs = ((mass, mass), (mass, weighted), (weighted, weighted))
-        return cls(*totals, *(band_products(*pair, bands, sample.groups) for pair in pairs))
-
-    @property
-    def mean(self) -> Floats:
-        return self.shap / self.mass
-
-    @property
-    def std(self) -> Floats:
-        return np.sqrt(np.maximum(self.square / self.mass - self.mean**2, 0))
-
-    def inference(self, level: float) -> Inference:
-        """Infer the means, letting only the rows vary."""
-        mixed = self.mean[:, None] * self.mass_shap.toarray()
-        spread = self.shap_shap - mixed - mixed.T
-        spread += np.outer(self.mean, self.mean) * self.mass_mass.toarray()
-        return Inference(self.mean, spread / np.outer(self.mass, self.mass), level)
-
-
 def information(batch: Batch, family: Family) -> Floats:
     """Return the information matrix of a GLM on the bands, at the model's own means."""
     weights = batch.sample.mass * family.information(family.inside(batch.prices()))
-    return BandDesign.of(list(batch.bands.values())).gram(weights)
+    return band_design(list(batch.bands.values())).gram(weights)
 
 
 @dataclass(frozen=True, eq=False)

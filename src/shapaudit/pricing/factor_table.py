@@ -55,7 +55,10 @@ class Relativities(Result):
 
     @property
     def title(self) -> str:
-        return f"{_TITLES[self.scale]} (base rate {self.base_rate:.4g})"
+        rates = f"{self.base_rate:.4g}"
+        if self.source == "outcome":
+            rates += f" for relativity, {self.model_base_rate:.4g} for model_relativity"
+        return f"{_TITLES[self.scale]} (base rate {rates})"
 
     @property
     def about(self) -> About:

@@ -8,20 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from shapaudit.arrays import Array, Floats
 from shapaudit.data.bins import Bands
 from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import Sample
-from shapaudit.inference.intervals import adjust, critical_value
+from shapaudit.inference.intervals import adjust, critical_value, tail
+from shapaudit.inference.means import band_means
 from shapaudit.learning.default import DefaultLearner
 from shapaudit.learning.users import UserLearner
 from shapaudit.pricing.experience import Experience
 from shapaudit.pricing.prices import known_dispersion, may_be_count, prices
 from shapaudit.regression.families import Family
 from shapaudit.runtime.threads import parallel_map
-from shapaudit.stats.bandwise import band_means
 
 _STEPS = np.array([0.02, 0.05, 0.1, 0.2, 0.5])
 _ROUNDING = 1e-9
@@ -140,7 +139,7 @@ class Moves:
         """
         mass = self.sample.mass
         if self._experience is not None:
-            return self._experience.variance(bands)
+            return self._experience.excess(bands, self.level).variance
         if self._from_outcomes and self.family is not None:
             variance = self.family.variance(self.family.inside((self.old + self.new) / 2))
             return bands.totals(mass * variance) / bands.totals(mass) ** 2
@@ -156,12 +155,12 @@ class Moves:
         old, new = (bands.totals(mass * price) / weight for price in (self.old, self.new))
         change, unit = self.change(old, new), old if self.relative else 1.0
         kept = (new / old)[bands.index] if self.relative else 1.0
-        rows = band_means(self.new - kept * self.old, bands, mass, groups=self.sample.groups)
-        reach = critical_value(self.level) * rows.se / unit
+        rows = band_means(self.new - kept * self.old, bands, mass, self.sample.groups, self.level)
+        reach = rows.margin / unit
         spread = np.sqrt(2 * self._segment_variance(bands)) / unit
-        freedom = np.inf if self._from_outcomes else len(self.refits)
+        freedom = rows.dof if self._from_outcomes else len(self.refits)
         with np.errstate(divide="ignore", invalid="ignore"):
-            p_value = 2 * special.stdtr(freedom, -np.abs(np.where(change == 0, 0, change / spread)))
+            p_value = 2 * tail(np.abs(np.where(change == 0, 0, change / spread)), freedom)
         return pd.DataFrame(
             {
                 "level": bands.labels,
@@ -169,9 +168,9 @@ class Moves:
                 "old": old,
                 "new": new,
                 "change": change,
-                "lower": change - reach,
+                "lower": np.maximum(change - reach, -1 if self.relative else -np.inf),
                 "upper": change + reach,
-                "refit_noise": special.stdtrit(freedom, (1 + self.level) / 2) * spread,
+                "refit_noise": critical_value(self.level, freedom) * spread,
                 "p_value": p_value,
             }
         )

@@ -12,14 +12,21 @@ from shapaudit.data.bins import Bands, Choices, rating_bands
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError, ModelError
-from shapaudit.learning.default import best_constant
+from shapaudit.inference.estimates import (
+    UNBOUNDED,
+    Estimate,
+    difference,
+    interval,
+    mean_of,
+    quotient,
+)
 from shapaudit.plots import pricing as plots
-from shapaudit.pricing.estimates import Estimate, difference, interval, mean_of, ratio
 from shapaudit.pricing.experience import Experience
 from shapaudit.pricing.prices import impossible, outcome_family, prices, score
 from shapaudit.pricing.ranking import Ranking, area_under_curve
 from shapaudit.pricing.tables import rows_of, stacked
 from shapaudit.regression.families import Family
+from shapaudit.regression.solver import best_constant
 from shapaudit.result import About, Result
 from shapaudit.runtime.threads import running
 
@@ -28,6 +35,13 @@ if TYPE_CHECKING:
 
 Basis = Literal["in-sample", "held out", "out-of-fold"]
 
+_RANGES = {
+    "deviance": (0.0, np.inf),
+    "deviance explained": (-np.inf, 1.0),
+    "gini": (-1.0, 1.0),
+    "normalised gini": (-1.0, 1.0),
+    "auc": (0.0, 1.0),
+}
 _BASES = {
     "in-sample": "The rows were not declared held out, so the figures may flatter the model.",
     "held out": "The rows were declared held out from training.",
@@ -189,10 +203,10 @@ def performance_of(
     ranking = Ranking.of(mean, mass)
     estimates = _measures(sample, family, mean, ranking, rival)
     metrics = pd.DataFrame(
-        {"metric": name, **interval(found, sample.groups, level)}
+        {"metric": name, **interval(found, sample, level, _RANGES.get(name, UNBOUNDED))}
         for name, found in estimates.items()
     )
-    whole = experience.table(Bands(np.zeros(len(sample), np.int64), ("all",)), level).iloc[0]
+    whole = experience.table(Bands.whole(len(sample)), level).iloc[0]
     if np.isfinite(whole["ratio"]):
         metrics.loc[len(metrics)] = ["actual / expected", *whole[["ratio", "lower", "upper"]]]
     else:
@@ -235,21 +249,22 @@ def _measures(
             f"Target column {sample.target!r} does not vary per unit of exposure among the rows "
             "that have weight, so there is nothing to predict. Choose a column that varies."
         )
-    found = {"deviance": deviance, "deviance explained": ratio(difference(null, deviance), null)}
+    found = {"deviance": deviance, "deviance explained": quotient(difference(null, deviance), null)}
+    amounts = Experience(sample, mean, family).positive
     ranked = ranking.concentration(y)
     perfect = Ranking.of(y, share).concentration(y)
-    if y.min() >= 0:
-        found["gini"] = ratio(ranked, mean_of(y, share))
+    if amounts:
+        found["gini"] = quotient(ranked, mean_of(y, share))
     if perfect[0] > 0:
-        found["normalised gini"] = ratio(ranked, perfect)
+        found["normalised gini"] = quotient(ranked, perfect)
     if family.name == "binomial":
         found["auc"] = area_under_curve(ranking, y)
     if rival is not None:
         saved = difference(mean_of(family.deviance(y, rival), share), deviance)
-        found["deviance explained, gain on the other model"] = ratio(saved, null)
+        found["deviance explained, gain on the other model"] = quotient(saved, null)
         gain = difference(ranked, Ranking.of(rival, share).concentration(y))
-        if y.min() >= 0:
-            found["gini, gain on the other model"] = ratio(gain, mean_of(y, share))
+        if amounts:
+            found["gini, gain on the other model"] = quotient(gain, mean_of(y, share))
         elif perfect[0] > 0:
-            found["normalised gini, gain on the other model"] = ratio(gain, perfect)
+            found["normalised gini, gain on the other model"] = quotient(gain, perfect)
     return found

@@ -13,8 +13,9 @@ from shapaudit.data.bins import Bands, Choices, choose_cuts
 from shapaudit.data.columns import is_categorical
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
+from shapaudit.inference.constants import FOLDS_UNDER_NULL
+from shapaudit.inference.estimates import UNBOUNDED, Estimate, difference, interval, quotient
 from shapaudit.learning.crossfit import CrossFit, cross_fit
-from shapaudit.pricing.estimates import Estimate, difference, interval, ratio
 from shapaudit.pricing.proxy_split import group_mean, split_prices
 from shapaudit.pricing.ranking import Ranking, area_under_curve
 from shapaudit.regression.families import FAMILIES
@@ -105,10 +106,8 @@ class Attribute:
             task = replace(task, exposure=None, offset=None)
             fit = cross_fit(task, FAMILIES["binomial"], seed=seed, learning_rate=0.2)
             chance[group] = fit.mean
-            # Each fold's classifier learnt from the other folds, which can double the variance.
             value, scores = area_under_curve(Ranking.of(fit.prediction, self.share), inside)
-            found = self._interval((value, np.sqrt(2) * scores))
-            auc[group] = {name: float(np.clip(bound, 0, 1)) for name, bound in found.items()}
+            auc[group] = self._interval((value, FOLDS_UNDER_NULL**0.5 * scores), (0, 1))
             size = self.share @ inside
             contrast = self.share * (inside - size) / (size * (1 - size))
             reveals[group] = np.sum([contrast[f.rows] @ f.attribution() for f in fit.folds], axis=0)
@@ -146,7 +145,7 @@ class Attribute:
 
         def gap(means: Sequence[Estimate], group: int) -> Estimate:
             found = difference(means[group], means[self.reference])
-            return ratio(found, means[self.reference]) if relative else found
+            return quotient(found, means[self.reference]) if relative else found
 
         priced = [self._mean(price, group) for group in range(len(self.rows))]
         if fit is not None:
@@ -163,7 +162,8 @@ class Attribute:
             small = self.rows[group] < _FEWEST_ROWS
             found = {
                 "auc": guess.auc.get(group, _UNKNOWN) | {"note": few * bool(small)},
-                "price gap": self._interval(whole) | {"note": few * bool(small)},
+                "price gap": self._interval(whole, (-1, np.inf) if relative else UNBOUNDED)
+                | {"note": few * bool(small)},
             }
             if small:
                 found["price gap"] |= {"lower": np.nan, "upper": np.nan}
@@ -210,5 +210,7 @@ class Attribute:
     def _mean(self, values: Floats, group: int) -> Estimate:
         return group_mean(values, self.member[group], self.share)
 
-    def _interval(self, estimate: Estimate) -> dict[str, float]:
-        return interval(estimate, self.sample.groups, self.level)
+    def _interval(
+        self, estimate: Estimate, within: tuple[float, float] = UNBOUNDED
+    ) -> dict[str, float]:
+        return interval(estimate, self.sample, self.level, within)

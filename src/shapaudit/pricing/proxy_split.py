@@ -10,15 +10,17 @@ Here a group shifts m by a constant on the link scale. Each estimate is correcte
 so that errors in the cross-fitted predictions have no first-order effect on it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shapaudit.arrays import Bools, Floats
 from shapaudit.data.sample import Sample
-from shapaudit.pricing.estimates import Estimate, mean_of, ratio
+from shapaudit.inference.estimates import Estimate, mean_of, quotient
 from shapaudit.pricing.scales import slope_of
+from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family
+from shapaudit.regression.solver import Likelihood, fit_glm, influence
 
 _MOST_STEPS = 50
 
@@ -34,7 +36,7 @@ class Split:
 
 def group_mean(values: Floats, member: Floats, share: Floats) -> Estimate:
     """Estimate the mean of `values` over the rows where `member` is 1."""
-    return ratio(mean_of(member * values, share), mean_of(member, share))
+    return quotient(mean_of(member * values, share), mean_of(member, share))
 
 
 def split_prices(
@@ -48,18 +50,20 @@ def split_prices(
     """
     y, share = sample.response, sample.mass / sample.mass.sum()
     mean, shift = family.inside(mean), np.zeros(len(member))
+    plain = replace(sample, offset=None)  # The means hold the offset already.
     for _ in range(_MOST_STEPS):
         means = _means_by_group(family, mean, chance, shift)
         own = (member * means).sum(axis=0)
         # Membership, less the part of it that the features predict.
         likely = chance * family.information(means)
         surprise = (member - likely / likely.sum(axis=0))[shifted]
-        information = (surprise * (share * family.information(own))) @ surprise.T
-        scores = np.linalg.solve(information, surprise * (share * family.score(y, own)))
-        step = scores.sum(axis=1)
-        if (np.abs(step) <= 1e-4 * np.linalg.norm(scores, axis=1)).all():
+        if not len(scores := surprise):
             break
-        shift[shifted] += step if family.name == "gaussian" else np.clip(step, -1, 1)
+        step, fit = fit_glm(Design(dense=surprise), Likelihood(plain, family, family.to_link(own)))
+        scores = influence(surprise, fit)[0].T
+        if (np.abs(step) <= 1e-3 * np.linalg.norm(scores, axis=1)).all():
+            break
+        shift[shifted] += step
     shift_scores = np.zeros(member.shape)
     shift_scores[shifted] = scores
 
@@ -70,7 +74,7 @@ def split_prices(
     unaware, free = [], []
     for inside, probability in zip(member, chance, strict=True):
         size = mean_of(inside, share)
-        unaware.append(ratio(mean_of(inside * mean + probability * (y - mean), share), size))
+        unaware.append(quotient(mean_of(inside * mean + probability * (y - mean), share), size))
         value, errors = group_mean(free_price, inside, share)
         free.append((value, errors + by_shift @ (share * inside / size[0]) @ shift_scores))
     return Split(list(zip(shift, shift_scores, strict=True)), unaware, free)

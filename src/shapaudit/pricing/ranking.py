@@ -6,7 +6,7 @@ import numpy as np
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.bins import Bands
-from shapaudit.pricing.estimates import Estimate, mean_of, ratio
+from shapaudit.inference.estimates import Estimate, mean_of, quotient
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,5 +51,5 @@ def area_under_curve(ranking: Ranking, event: Floats) -> Estimate:
     """Estimate the chance that a row with the event outranks one without."""
     rate, rate_scores = mean_of(event, ranking.share)
     variance = (rate * (1 - rate), (1 - 2 * rate) * rate_scores)
-    gini, scores = ratio(ranking.concentration(event), variance)
+    gini, scores = quotient(ranking.concentration(event), variance)
     return (1 + gini) / 2, scores / 2

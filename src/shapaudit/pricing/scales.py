@@ -1,5 +1,7 @@
 """Moving effects between the identity, log and logit scales."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -32,4 +34,4 @@ def rescale(scores: Inference, source: Link, target: Link) -> Inference:
     with np.errstate(divide="ignore", invalid="ignore"):
         stretch = slope_of(source, mean) / slope_of(target, mean)
         covariance = scores.covariance * np.outer(stretch, stretch)
-    return Inference(to_link(target, mean), covariance, scores.level)
+    return replace(scores, estimate=to_link(target, mean), covariance=covariance)

@@ -23,12 +23,12 @@ from shapaudit.explain.effects.grid import (
     choose_grids,
 )
 from shapaudit.inference.intervals import critical_value
+from shapaudit.inference.means import BandTotals, band_totals
 from shapaudit.models.model import Scored
 from shapaudit.plots.curves import plot_curve
 from shapaudit.plots.feature_axis import stretched
 from shapaudit.result import About, Result
 from shapaudit.runtime.threads import parallel_map
-from shapaudit.stats.totals import Totals, total
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,7 +116,7 @@ def accumulate_over(
     critical_value(level)
     grids, link = choose_grids(batches, features, bins), scored.first[1].model.link.name
 
-    def add_up(batch: tuple[Sample, Scored]) -> list[Totals]:
+    def add_up(batch: tuple[Sample, Scored]) -> list[BandTotals]:
         sample, rows = batch
         donors = rows.donors([grid.points for grid in grids.values()])
         return parallel_map(partial(local_effects, rows, donors, sample), grids.values())
@@ -128,7 +128,7 @@ def accumulate_over(
     }
 
 
-def local_effects(scored: Scored, donors: Scored, sample: Sample, grid: Grid) -> Totals:
+def local_effects(scored: Scored, donors: Scored, sample: Sample, grid: Grid) -> BandTotals:
     """Total each row's changes in prediction over the steps next to it.
 
     A numeric row gives the change across its bin, and its place in the bin. Any other row gives the
@@ -140,10 +140,10 @@ def local_effects(scored: Scored, donors: Scored, sample: Sample, grid: Grid) ->
         first, second = scored.steps(grid.feature, donors, route[:2], slot)[0], along
     else:
         first, second = scored.steps(grid.feature, donors, route, slot)
-    return total(slot, len(grid), sample.mass, first, second, sample.groups)
+    return band_totals(slot, len(grid), sample.mass, first, second, sample.groups)
 
 
-def curve(grid: Grid, totals: Totals, level: float) -> pd.DataFrame:
+def curve(grid: Grid, totals: BandTotals, level: float) -> pd.DataFrame:
     """Average, accumulate and centre the local effects, with errors by the delta method."""
     rise, mass, place, rows = _maps(grid, totals.rows)
     sums = totals.sums.ravel()
@@ -158,8 +158,8 @@ def curve(grid: Grid, totals: Totals, level: float) -> pd.DataFrame:
 
     # The Jacobian is `paths @ step_slopes` less `centre` in each row. Apart, they stay sparse.
     centre = (share @ paths) @ step_slopes + (effect / weight.sum()) @ place
-    covariance = step_slopes @ totals.products @ step_slopes.T
-    with_centre = totals.products @ centre
+    covariance = totals.scores.through(step_slopes).products
+    with_centre = totals.scores.products @ centre
     variance = (
         ((paths @ covariance) * paths).sum(axis=1)
         - 2 * (paths @ (step_slopes @ with_centre))
@@ -170,7 +170,7 @@ def curve(grid: Grid, totals: Totals, level: float) -> pd.DataFrame:
     extra = np.where((rows > 0) & (rows < FEW_ROWS), typical / np.maximum(rows, 1) ** 2, 0.0)
     passing = share @ paths
     variance += paths @ (extra * (1 - 2 * passing)) + extra @ passing**2
-    margin = critical_value(level) * np.sqrt(np.maximum(variance, 0))
+    margin = replace(totals.scores, products=variance).inference(effect, level).margin
     return pd.DataFrame(
         {
             "value": grid.values,

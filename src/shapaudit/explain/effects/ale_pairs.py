@@ -9,9 +9,8 @@ from shapaudit.arrays import Array, Floats, Ints
 from shapaudit.data.sample import Sample
 from shapaudit.explain.effects.grid import Bins, Grid, Matrix, grid_of
 from shapaudit.explain.effects.surface import Surface, check_pair, surface_table
-from shapaudit.inference.intervals import critical_value
+from shapaudit.inference.covariance import JACKKNIFE_PARTS, jackknife, jackknife_parts
 from shapaudit.models.model import Scored
-from shapaudit.stats.totals import jackknife, jackknife_parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,7 @@ def accumulate_pair(
 
     shape, cells = (len(a), len(b)), len(a) * len(b)
     cell = slot_a * len(b) + slot_b
-    part, count = jackknife_parts(len(sample), sample.groups, seed)
+    part, count = jackknife_parts(len(sample), sample.groups, JACKKNIFE_PARTS, seed)
     parts: Array = np.stack(
         [
             np.bincount(part * cells + cell, values, count * cells).reshape(count, *shape)
@@ -77,10 +76,11 @@ def accumulate_pair(
         ],
         axis=1,
     )
-    effect, se = jackknife(lambda sums: _accumulate(side_a, side_b, *sums), parts)
-    weight = side_a.place.T @ parts[:, 1].sum(axis=0) @ side_b.place
+    whole = parts.sum(axis=0)
+    effect, *without = (_accumulate(side_a, side_b, *sums) for sums in (whole, *(whole - parts)))
+    weight = side_a.place.T @ whole[1] @ side_b.place
     rows = np.bincount(cell[sample.mass > 0], minlength=cells).reshape(shape)
-    table = surface_table(a, b, effect, critical_value(level) * se, weight, rows)
+    table = surface_table(a, b, effect, jackknife(effect, without, level).margin, weight, rows)
     return Surface(features, "Second-order accumulated local effect", scored.model.link.name, table)
 
 

@@ -17,9 +17,9 @@ from shapaudit.explain.effects.grid import (
     grid_of,
     quantile_edges,
 )
+from shapaudit.inference.means import band_totals
 from shapaudit.learning.conditional import Conditionals
 from shapaudit.models.model import Scored
-from shapaudit.stats.totals import total
 
 
 def residualized(
@@ -52,7 +52,7 @@ def residualized(
         width = np.where(absent, 0.0, edges[slot] - start)
         rise = _rise(scored, sample, feature, fit.prediction + start, width, absent)
     second = along if grid.kind == "numeric" else np.zeros(len(sample))
-    totals = total(slot, len(grid), sample.mass, rise, second, sample.groups)
+    totals = band_totals(slot, len(grid), sample.mass, rise, second, sample.groups)
     link = scored.model.link.name
     return ALE(feature, grid.kind, link, grid.rug, curve(grid, totals, level), residualized=True)
 

@@ -25,7 +25,7 @@ from shapaudit.explain.effects.grid import (
 )
 from shapaudit.explain.effects.surface import Surface, check_pair, surface_table
 from shapaudit.explain.rows import drawn_by_mass
-from shapaudit.inference.intervals import cluster_totals, critical_value
+from shapaudit.inference.covariance import ScoreSums, cluster_sizes, cluster_totals
 from shapaudit.limits import check_limit
 from shapaudit.models.model import Scored
 from shapaudit.models.read import read_model
@@ -252,7 +252,7 @@ def _averages(
     predictions: Iterator[Floats], sample: Sample, kept: Ints, centered: bool, level: float
 ) -> tuple[Floats, Floats, Floats]:
     """Return the mean of each array of predictions, its margin of error, and the `kept` rows'."""
-    z, share = critical_value(level), sample.mass / sample.mass.sum()
+    share, sizes = sample.mass / sample.mass.sum(), cluster_sizes(sample.mass, sample.groups)
     means, variances, curves, origin = [], [], [], None
     for values in predictions:
         if centered:
@@ -262,4 +262,5 @@ def _averages(
         means.append(np.einsum("i,i", values, share))
         scores = cluster_totals((values - means[-1]) * share, sample.groups)
         variances.append(np.einsum("i,i", scores, scores))
-    return np.array(means), z * np.sqrt(variances), np.column_stack(curves)
+    found = ScoreSums(np.array(variances), sizes).inference(np.array(means), level)
+    return found.estimate, found.margin, np.column_stack(curves)

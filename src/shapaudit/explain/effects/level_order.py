@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Array, Floats, Ints
+from shapaudit.data.bins import commonest
 from shapaudit.data.columns import is_categorical, label, numbers
 from shapaudit.data.sample import Sample
 
@@ -57,8 +58,8 @@ def join_by_likeness(
 
     traits = [np.zeros(len(weight)), *map(_standard_means, moments)]
     profiles = np.column_stack([*traits, *(mix / weight[:, None] for mix in mixes)])
-    heaviest = np.argsort(-weight, kind="stable")[:_CHAIN_LEVELS]
-    common = heaviest[weight[heaviest] >= min(_CHAIN_SHARE * weight.sum(), weight.max())]
+    heavy = weight >= min(_CHAIN_SHARE * weight.sum(), weight.max())
+    common = commonest(weight, _CHAIN_LEVELS, heavy)[0]
     if len(common) > 2:
         tree = hierarchy.linkage(profiles[common], "average", optimal_ordering=True)
         common = common[hierarchy.leaves_list(tree)]

@@ -19,14 +19,14 @@ from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.inference.intervals import Inference
+from shapaudit.inference.means import band_means, infer_mean
 from shapaudit.learning.crossfit import CrossFit, cross_fit
 from shapaudit.models.links import Link
 from shapaudit.plots.pricing import plot_levels
+from shapaudit.regression.bands import band_design, check_band_count, fit_bands
 from shapaudit.regression.families import Family, choose_family
 from shapaudit.result import About, Result
 from shapaudit.runtime.threads import parallel_map, running
-from shapaudit.stats.bandfit import BandDesign, check_band_count, fit_bands
-from shapaudit.stats.bandwise import band_means, centre
 from shapaudit.trees.rules import FIRST, SHAPLEY, Rule
 
 if TYPE_CHECKING:
@@ -147,13 +147,12 @@ def outcome_curves(
     # What the learner found beyond main effects is one more term, with SHAP values `shap - alone`.
     beyond = fit.gather([(f.attribution() - f.attribution(FIRST)).sum(axis=1) for f in fit.folds])
     owners = np.array([owner for owner, _ in shapes], np.int64)
-    dense = np.column_stack([*(term for _, term in shapes), beyond / _unit(fit)])
+    dense = np.array([*(term for _, term in shapes), beyond / _unit(fit)])
     del shapes
-    design = BandDesign.of([cuts[name] for name in names], dense)
-    found = fit_bands(design, sample, fit.family, fit.prediction)
+    design = band_design([cuts[name] for name in names], dense)
+    found = fit_bands(design, fit.likelihood)
     step = found.coefficients
     base = float(np.average(fit.prediction + design.times(step), weights=mass))
-    whole = Bands(np.zeros(len(sample), np.int64), ("all",))
     shap_of, alone, unit = _columns(fit, SHAPLEY), _columns(fit, FIRST), _unit(fit)
 
     def curve(j: int) -> OutcomeCurve:
@@ -161,16 +160,15 @@ def outcome_curves(
         weight = cut.totals(mass)
         shap = shap_of(j)
         joint = (shap - alone(j)) / unit
-        shap += step[block][cut.index] + dense[:, own] @ step[design.band_count + own]
-        means = band_means(shap + step[-1] * joint, cut, mass, groups=sample.groups)
+        shap += step[block][cut.index] + step[own] @ dense[own]
+        means = band_means(shap + step[len(owners)] * joint, cut, mass, sample.groups, level)
         # Shapes average zero in every band, so their coefficients do not move the means.
         moves = sparse.eye_array(len(weight), len(step), k=block.start, format="lil")
-        moves[:, [-1]] = (cut.totals(mass * joint) / weight)[:, None]
-        covariance = means.covariance + found.covariance(moves.tocsr())
-        centred = centre(Inference(means.estimate, covariance), weight)
+        moves[:, [len(owners)]] = (cut.totals(mass * joint) / weight)[:, None]
+        centred = means.plus(found.covariance(moves.tocsr(), means.dof)).centred(weight)
         # The centre moves with the mix of bands, and takes the whole curve with it.
-        mix = band_means(centred.estimate[cut.index], whole, mass, groups=sample.groups)
-        inference = Inference(centred.estimate, centred.covariance + mix.covariance, level)
+        mix = infer_mean(centred.estimate[cut.index], mass, groups=sample.groups)
+        inference = centred.plus(mix.covariance)
         value = _finite_means(values[j], cut, mass)
         link, overlap = fit.family.link, found.overlaps[j]
         return OutcomeCurve(names[j], cut.labels, value, weight, inference, link, base, overlap)

@@ -8,14 +8,16 @@ outcomes.
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
 
 from shapaudit.arrays import Array, Floats, Ints
+from shapaudit.data.bins import commonest
 from shapaudit.data.columns import is_categorical, level_codes, numbers
 from shapaudit.data.players import Players
 from shapaudit.explain.importance.copies import banded_copies
+from shapaudit.inference.constants import CLEAR_PAIR, MOST_PAIR_CORRELATION
 from shapaudit.learning.crossfit import Fold
-from shapaudit.stats.design import Design, indicators
+from shapaudit.regression.design import Design
+from shapaudit.regression.terms import Term, outward_shares
 from shapaudit.trees.rules import FIRST, LAST, SHAPLEY
 
 MODEL = 1
@@ -25,11 +27,9 @@ _ROWS_PER_COLUMN = 8
 _MOST_COLUMNS = 1_000
 _MOST_DENSE_LEVELS = 12
 _ROWS_PER_LEVEL = 3
-_MOST_CORRELATION = 0.85
 _ROUNDING = 1e-7
 _ROWS_PER_PRODUCT = 30
 _MOST_PAIR_KNOTS = 8
-_CLEAR_PAIR = 30  # An interaction's variance, in units of noise, past which its ridge fades.
 
 
 class Basis:
@@ -45,7 +45,7 @@ class Basis:
         """For each player, the share of the mass in levels too rare to have their own column."""
         self._dense: list[Array] = [np.ones(len(self.share), np.float32)]
         self._owners = [-1, -1]
-        self._levels: dict[int, list[sparse.csr_array]] = {}
+        self._levels: dict[int, list[Term]] = {}
         eta = fold.scored.prediction
         self._negligible = _ROUNDING * max(float(np.std(eta)), _ROUNDING * np.abs(eta).max())
         self._dense.append(self._centred(eta))
@@ -83,7 +83,7 @@ class Basis:
                 start = len(self._dense)
                 self._add_products(left, right, _pair_knots(strength / noise, len(frame)))
                 self.pairs[pair] = np.arange(start, len(self._dense))
-                ridges[pair] = min(1, _CLEAR_PAIR * noise / strength) / len(frame)
+                ridges[pair] = min(1, CLEAR_PAIR * noise / strength) / len(frame)
 
         self.borders = len(self._dense) + np.arange(len(players))
         """Each player's column that only its own step uses: what averaging it out removes."""
@@ -123,28 +123,22 @@ class Basis:
 
     def _add_levels(self, player: int, codes: Ints) -> None:
         counts = np.bincount(codes, self.share > 0)
-        common = np.argsort(-counts, kind="stable")[:_MOST_COLUMNS]
-        common = common[counts[common] >= _ROWS_PER_LEVEL]
-        place = np.full(len(counts), len(common))
-        place[common] = np.arange(len(common))
+        common, place = commonest(counts, _MOST_COLUMNS, counts >= _ROWS_PER_LEVEL)
         codes = place[codes]
         self.pooled[player] = max(self.pooled[player], self.share @ (codes == len(common)))
-        # The commonest level is the base, and the rare ones share the last column.
-        columns = indicators(codes - 1, int(codes.max()))
-        if columns.shape[1] <= _MOST_DENSE_LEVELS:
-            self._add(player, columns.toarray().T)
+        term = Term.levels(codes, int(codes.max()) + 1)
+        if term.width <= _MOST_DENSE_LEVELS + 1:
+            self._add(player, term.contrasts())
         else:
-            self._levels.setdefault(player, []).append(columns)
+            self._levels.setdefault(player, []).append(term)
 
     def _join(self) -> None:
-        self._own_levels = {a: sparse.hstack(own, "csr") for a, own in self._levels.items()}
-        blocks = list(self._own_levels.values())
-        levels = sparse.hstack(blocks, "csr") if blocks else None
-        self.design = Design(np.stack(self._dense), levels)
-        self._dense.clear()
         self._owners.extend([-1] * len(self.borders))
-        for player, block in self._own_levels.items():
-            self._owners.extend([player] * block.shape[1])
+        for player, terms in self._levels.items():
+            self._owners.extend([player] * sum(term.width for term in terms))
+        terms = [term for own in self._levels.values() for term in own]
+        self.design = Design(terms, np.stack(self._dense))
+        self._dense.clear()
 
     def own_columns(self, player: int) -> Ints:
         """Return the columns that are functions of `player` alone."""
@@ -158,12 +152,12 @@ class Basis:
         own = self.own_columns(player)
         dense = own < len(self.design.dense)
         columns = [np.array([MODEL]), own[dense]]
-        values = [self.shap[None, :, player], self.design.dense[own[dense]]]
+        values = [self.shap[None, :, player], self.design.dense[own[dense], :]]
         for pair, places in self.pairs.items():
             if player in pair:
                 columns.append(places)
-                values.append(self.design.dense[places] / 2)
-        design = Design(np.concatenate(values), self._own_levels.get(player))
+                values.append(self.design.dense[places, :] / 2)
+        design = Design(self._levels.get(player, ()), np.concatenate(values))
         return np.concatenate([*columns, own[~dense]]), design
 
 
@@ -189,15 +183,12 @@ def _filled(values: Floats) -> Floats:
 
 
 def _knots(values: Floats, count: int) -> Floats:
-    # Knots at even quantiles would leave a long tail with too few, so they lean outwards.
-    end = min(0.02, 0.1 / count)
-    bell = special.ndtr(np.linspace(1, -1, count) * special.ndtri(end))
-    shares = (np.linspace(end, 1 - end, count) + bell) / 2
+    shares = outward_shares(count)
     return np.unique(np.quantile(values[:: len(values) // 10_000 + 1], shares, method="nearest"))
 
 
 def _ramps(values: Floats, at: Floats) -> Floats:
-    """Return functions that rise from one knot to the next. They span the hat functions."""
+    """Return functions that rise from one knot to the next. They span a linear spline."""
     return np.clip((values - at[:-1, None]) / np.diff(at)[:, None], 0, 1)
 
 
@@ -214,7 +205,7 @@ def _curve(values: Floats, knots: int) -> Floats:
 def _cross(left: Floats, right: Floats) -> bool:
     """Tell whether two axes span a plane. Along a line, a product repeats the main effects."""
     left, right = left - left.mean(), right - right.mean()
-    return bool((left @ right) ** 2 < _MOST_CORRELATION**2 * (left @ left) * (right @ right))
+    return bool((left @ right) ** 2 < MOST_PAIR_CORRELATION**2 * (left @ left) * (right @ right))
 
 
 def _strongest_pairs(
@@ -227,7 +218,7 @@ def _strongest_pairs(
     strength = np.triu(np.abs(joint.T @ joint), 1) / len(joint)
     floor = max(0.03 * strength.max(), negligible**2)
     strength[(strength <= floor) | (strength < 0.02 * np.minimum.outer(spread, spread))] = 0
-    usual, clear = int(np.log10(rows)), np.count_nonzero(4 * strength > _CLEAR_PAIR * noise)
+    usual, clear = int(np.log10(rows)), np.count_nonzero(4 * strength > CLEAR_PAIR * noise)
     count = min(np.count_nonzero(strength), max(usual, min(clear, 2 * usual)), rows // 100)
     order = np.argsort(-strength, axis=None, kind="stable")[:count]
     return {divmod(int(place), len(spread)): 4 * strength.flat[place] for place in order}

@@ -9,22 +9,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from shapaudit.arrays import Bools, Floats, Ints
+from shapaudit.arrays import Bools, Floats
 from shapaudit.data.players import Players
 from shapaudit.errors import InputError
 from shapaudit.explain.importance.basis import MODEL, Basis
+from shapaudit.inference.constants import THIN_LEVELS
+from shapaudit.inference.covariance import unshrunk
 from shapaudit.learning.crossfit import Fold
 from shapaudit.models.links import IDENTITY, LOGIT
+from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family
-from shapaudit.stats.design import Design
+from shapaudit.regression.scores import Residuals, ScoreRegression
+from shapaudit.regression.solver import Likelihood, whiten
 
 _COLLINEAR = 1e-8
 _MOST_COLUMNS_PER_ROW = 0.8
-_MOST_LEVERAGE = 0.95
 _FEWEST_EVENTS = 5
 _EXTREMES = 32
-_THIN_LEVELS = 0.05  # The variance of a typical level's step.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,41 +74,39 @@ class Correction:
     def __init__(self, fold: Fold, family: Family, players: Players) -> None:
         sample = fold.sample
         _require_events(fold, family)
-        mean = family.inside(family.mean(sample.with_offset(fold.scored.prediction)))
-        weight = sample.mass * family.information(mean)
-        score = sample.mass * family.score(sample.response, mean) / weight.sum()
-        weight = weight / weight.sum()
-        self.basis = Basis(fold, players, float(score @ score) or 1.0)
+        likelihood = Likelihood(sample, family, fold.scored.prediction)
+        start, mean = Residuals.of(likelihood), likelihood.mean
+        weight, score = start.weights, start.scores
+        self.basis = Basis(fold, players, start.noise or 1.0)
         design, borders = self.basis.design, self.basis.borders
-
-        self._gram = gram = design.gram(weight) + np.diag(self.basis.ridge)
-        self._slope = design.totals(score)
-        shared = np.diag(gram).copy()
-        shared[borders] = 0
-        self._inverse, self._free = _invert(gram, np.flatnonzero(shared))
-        _require_rows(np.count_nonzero(shared) - self._free.shape[1], fold)
-
+        regression = ScoreRegression(design, start, self.basis.ridge)
+        self._gram, self._slope = regression.gram, design.totals(score)
+        gram, shared = self._gram, ~np.isin(np.arange(design.width), borders)
+        root, self._free = whiten(gram * np.outer(shared, shared), _COLLINEAR)
+        self._inverse = root @ root.T
+        _require_rows(root.shape[1], fold)
         # A border's coefficient comes from what the shared columns leave of it (Frisch-Waugh).
-        self._remainder = -self._inverse @ gram[:, borders]
-        self._remainder[borders, np.arange(len(borders))] = 1
+        self._remainder = regression.cleared(borders, self._inverse)
         left = np.einsum("ij,ij->j", self._remainder, gram @ self._remainder)
         self._precision = np.where(left > _COLLINEAR * gram[borders, borders], left, np.inf) ** -1
 
         step = design.times(self._inverse @ self._slope)
-        residual = score - weight * step
-        reach = design.quadratic(self._inverse)
-        residual /= np.sqrt(1 - self._leverage(weight, reach, sample.groups))
+        reach, groups = design.quadratic(self._inverse), sample.groups
+        leverage = design.leverage(self._inverse, weight, groups, reach)
+        residual = unshrunk(score - weight * step, leverage)
         self.noise = residual @ residual
         """The variance of a coefficient, for a column of unit variance."""
-        units, pull = design, residual**2 * reach
-        if sample.groups is not None:
-            units = design.by_cluster(residual, sample.groups)
-            residual = np.ones(units.dense.shape[1])
-            pull = units.quadratic(self._inverse)
-        self.meat = units.gram(residual**2)
+        self.meat = design.score_sums(residual, groups, weight).products
         """The covariance of the likelihood's slopes."""
+        pull = (
+            residual**2 * reach
+            if groups is None
+            else design.quadratic(self._inverse, residual, groups)
+        )
         extremes = np.argsort(pull)[-_EXTREMES:]
-        self._extremes = units.rows(extremes) * residual[extremes]
+        rows = extremes if groups is None else np.flatnonzero(np.isin(groups, extremes))
+        among = None if groups is None else pd.factorize(groups[rows])[0]
+        self._extremes = design.take(rows).full(residual[rows], among)
         if family.link is not IDENTITY:
             ordinary = reach * (pull.sum() - pull[extremes].sum()) / (weight @ reach)
             squares, trust = self._step_squares(step, ordinary), self._trust(reach)
@@ -125,7 +126,7 @@ class Correction:
         """Return how far each row's own squared step is signal. Thin levels make all noisy."""
         design = self.basis.design
         level_noise = self.noise * (design.width - len(design.dense))
-        return 1 / (1 + self.noise * reach) / (1 + (level_noise / _THIN_LEVELS) ** 2)
+        return 1 / (1 + self.noise * reach) / (1 + (level_noise / THIN_LEVELS) ** 2)
 
     def detail(self) -> tuple[float, Floats]:
         """Return what the model rightly finds beyond the basis, and the part of each player.
@@ -136,16 +137,6 @@ class Correction:
         precision, kept = self._inverse[MODEL, MODEL], 1 + self._inverse[MODEL] @ self._slope
         whole = 0.0 if redundant or precision == 0 else kept / precision
         return whole, self._slope @ self._remainder - self._remainder[MODEL] * whole
-
-    def _leverage(self, weight: Floats, reach: Floats, groups: Ints | None) -> Floats:
-        """Return the share of each residual's variance that the step has used up."""
-        design, leverage = self.basis.design, weight * reach
-        if groups is not None:
-            # Rows that are alike within a cluster act as one heavier row.
-            total = np.maximum(np.bincount(groups, weight), np.finfo(float).tiny)
-            together = design.by_cluster(weight, groups).quadratic(self._inverse) / total
-            leverage = np.maximum(leverage, together[groups])
-        return np.minimum(leverage, _MOST_LEVERAGE)
 
     def effect(self, player: int) -> Effect:
         """Return the de-biased SHAP values of one player."""
@@ -168,17 +159,6 @@ class Correction:
             sensitivity @ self._extremes,
             self._free[columns],
         )
-
-
-def _invert(gram: Floats, used: Ints) -> tuple[Floats, Floats]:
-    """Return a pseudo-inverse of `gram` on the `used` columns, and the directions it omits."""
-    scale = np.diag(gram)[used] ** -0.5
-    values, vectors = np.linalg.eigh(gram[np.ix_(used, used)] * np.outer(scale, scale))
-    directions = np.zeros((len(gram), len(used)))
-    directions[used] = vectors * scale[:, None]
-    kept = values > _COLLINEAR
-    root = directions[:, kept] / np.sqrt(values[kept])
-    return root @ root.T, directions[:, ~kept]
 
 
 def _require_events(fold: Fold, family: Family) -> None:

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapaudit.arrays import Floats
+from shapaudit.arrays import Floats, ratio
 from shapaudit.data.batches import Batches, Whole, total_mass
 from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
 from shapaudit.explain.importance.result import Importance, check_options
-from shapaudit.inference.intervals import Inference, cluster_totals
+from shapaudit.inference.covariance import ScoreSums, score_sums
+from shapaudit.inference.intervals import Inference
+from shapaudit.inference.squares import folding_bias, score_interval
 from shapaudit.models.model import Background, Scored
 from shapaudit.models.parts import Attribution
-from shapaudit.stats.magnitudes import fold_over, ratio, score_interval
 
 _ROUNDING = 1e-9
 
@@ -22,7 +23,7 @@ def powers(shap: Attribution, p: int) -> Floats:
     if p == 2:
         return shap.values**2 if shap.se is None else shap.values**2 - shap.se**2
     size = np.abs(shap.values)
-    return size if shap.se is None else size - fold_over(shap.values, shap.se)
+    return size if shap.se is None else size - folding_bias(shap.values, shap.se)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class _Explained:
         return self.share @ powers(self.shap, p), self.scored.as_background(slope, players)
 
     def scores(self, theta: Floats, sloped: Background, p: int, seed: int) -> Floats:
-        """Return how far each row or cluster moves theta, explained and as background.
+        """Return how far each row moves theta, explained and as background.
 
         What a row gains against another, the other loses against it. So a row's pull as background
         is minus its own SHAP value against the sloped background: p * theta on average.
@@ -50,7 +51,7 @@ class _Explained:
         scores -= self.scored.attribute(sloped, seed=seed + 1).values
         scores -= (1 + p) * theta
         scores *= self.share[:, None]
-        return cluster_totals(scores, self.sample.groups)
+        return scores
 
 
 def _explain(
@@ -73,7 +74,7 @@ def _explain(
 def theta_and_scores(
     scored: Scored, sample: Sample, players: Players, p: int, seed: int
 ) -> tuple[Floats, Floats]:
-    """Return theta, and scores for each row or cluster whose sum is its error."""
+    """Return theta, and scores for each row whose sum is its error."""
     explained = _explain(Whole((sample, scored)), players, seed, None)[0].first
     theta, sloped = explained.totals(players, p)
     return theta, explained.scores(theta, sloped, p, seed)
@@ -109,11 +110,10 @@ def model_importance_over(
     batches, rows = _explain(pairs, players, seed, shap)
     theta, sloped = batches.total(lambda batch: batch.totals(players, p), "Importance")
 
-    def products(batch: _Explained) -> Floats:
-        scores = batch.scores(theta, sloped, p, seed)
-        return scores.T @ scores
+    def sums(batch: _Explained) -> ScoreSums:
+        return score_sums(batch.scores(theta, sloped, p, seed), batch.sample.groups, batch.share)
 
-    inference = Inference(theta, batches.total(products, "Intervals"), level)
+    inference = batches.total(sums, "Intervals").inference(theta, level)
     link = pairs.first[1].model.link.name
     return as_importance(players.names, inference, p, adjust, link, rows)
 
@@ -124,7 +124,9 @@ def as_importance(
     """Turn a model's thetas and their covariance into a result."""
     estimate = np.maximum(theta.estimate, 0)
     used = estimate > _ROUNDING**p * estimate.max()
-    lower, upper = score_interval(estimate, 0.0, ratio(theta.se**2, estimate * used), theta.level)
+    lower, upper = score_interval(
+        estimate, 0.0, ratio(theta.se**2, estimate * used), theta.level, theta.dof
+    )
     exact = np.zeros(len(features))
     return Importance(
         features=features,
@@ -143,4 +145,5 @@ def as_importance(
         excess=exact,
         shortfall=exact,
         identified=np.ones(len(features), bool),
+        dof=float(theta.dof),
     )

@@ -8,10 +8,10 @@ import numpy as np
 from shapaudit.arrays import Floats
 from shapaudit.data.players import Players
 from shapaudit.explain.importance.debias import Correction, Effect
-from shapaudit.inference.intervals import cluster_adder
+from shapaudit.inference.covariance import score_sums
+from shapaudit.inference.squares import folding_bias
 from shapaudit.learning.crossfit import Fold
 from shapaudit.regression.families import Family
-from shapaudit.stats.magnitudes import fold_over
 
 Moments = dict[str, Floats]
 """Named statistics: one value, one per player, or a matrix over players."""
@@ -45,7 +45,7 @@ def fold_moments(fold: Fold, family: Family, players: Players, absolute: bool) -
             record["signed"] = share @ (signs * effect.values)
             record["absolute"] = share @ size
             record["absolute_variance"] = own @ effect.covariance @ own
-            record["fold_over"] = share @ fold_over(size, np.sqrt(effect.variances()))
+            record["folding_bias"] = share @ folding_bias(size, np.sqrt(effect.variances()))
         records.append(record)
 
     moments = {name: np.array([record[name] for record in records]) for name in records[0]}
@@ -83,10 +83,7 @@ def _row_covariance(fold: Fold, players: Players, share: Floats, values: Floats,
     pull = fold.scored.attribute(background).values + (share @ slope) * (values - shap)
     scores = slope * values / p - pull
     scores = (scores - share @ scores) * share[:, None]
-    # Whether clusters are few depends on all folds together, so it is allowed for later.
-    groups = fold.sample.groups
-    totals = scores if groups is None else cluster_adder(groups) @ scores
-    return totals.T @ totals
+    return score_sums(scores, fold.sample.groups, share).covariance
 
 
 @dataclass(frozen=True, eq=False)

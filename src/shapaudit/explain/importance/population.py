@@ -4,31 +4,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import special
 
-from shapaudit.arrays import Floats
+from shapaudit.arrays import Floats, ratio
 from shapaudit.data.players import Players, as_players
 from shapaudit.explain.importance.moments import Moments, fold_moments
 from shapaudit.explain.importance.result import Importance, check_options
-from shapaudit.inference.intervals import critical_value, widening
+from shapaudit.inference.constants import (
+    FLATTENING,
+    FOLDS_ELSEWHERE,
+    FOLDS_UNDER_NULL,
+    MISFIT_PIECES,
+    MISFIT_PIECES_ALONG,
+    MOST_MISFIT,
+    PLAIN_COLUMNS,
+    UNLEARNT,
+)
+from shapaudit.inference.covariance import cluster_sizes
+from shapaudit.inference.intervals import chi_square_tail, critical_value, tail
+from shapaudit.inference.squares import score_interval
 from shapaudit.learning.crossfit import CrossFit
 from shapaudit.runtime.threads import parallel_map
-from shapaudit.stats.magnitudes import ratio, score_interval
-
-_PLAIN_COLUMNS = 8
-_MOST_MISFIT = 30
-# Each fold's step starts from a model fitted to the others' outcomes, so their errors are a little
-# alike. The figure comes from simulation.
-_SHARED_ERROR = 1.15
-# Also from simulation: for the detail that the model finds beyond the basis, it misses about half
-# as much again. That averages out no better than so many independent rows would, and worse along
-# the learner's own direction, which seeks it out.
-_UNLEARNT = 0.5
-_MISFIT_PIECES = 1500
-_MISFIT_PIECES_ALONG = 300
-# Leaving variance v out of a logistic model divides theta by 1 + 0.35 v. A binary outcome shows so
-# little that v can be twice the detail found.
-_FLATTENING = 0.7
 
 
 def population_importance_of(
@@ -54,8 +49,7 @@ class Evidence:
     rows: int
     shares: Floats
     folds: list[Moments]
-    widening: float
-    """The factor on standard errors that allows for having few clusters."""
+    dof: float
 
     @classmethod
     def gather(cls, crossfit: CrossFit, players: Players | None, absolute: bool) -> "Evidence":
@@ -65,7 +59,8 @@ class Evidence:
         mass = np.array([fold.sample.mass.sum() for fold in folds])
         moments = parallel_map(reduce, folds, "De-biasing")
         about = (players.names, family.name, family.link.name, len(crossfit.sample))
-        return cls(*about, mass / mass.sum(), moments, widening(crossfit.sample.groups))
+        dof = cluster_sizes(crossfit.sample.mass, crossfit.sample.groups).dof
+        return cls(*about, mass / mass.sum(), moments, float(dof))
 
     def _mean(self, name: str) -> Floats:
         return np.tensordot(self.shares, [fold[name] for fold in self.folds], 1)
@@ -74,20 +69,17 @@ class Evidence:
         """Return the variance of a mean over folds, given the name of each fold's own."""
         return np.tensordot(self.shares**2, [fold[name] for fold in self.folds], 1)
 
-    def _sampling_variance(self, name: str) -> Floats:
-        return self._variance(name) * self.widening**2
-
     def _fit_variance(self, name: str) -> Floats:
-        return self._sampling_variance(name) * (_SHARED_ERROR if len(self.folds) > 1 else 1)
+        return self._variance(name) * (FOLDS_ELSEWHERE if len(self.folds) > 1 else 1)
 
-    def _overdispersion(self, pieces: int = _MISFIT_PIECES) -> Floats:
+    def _overdispersion(self, pieces: int = MISFIT_PIECES) -> Floats:
         """Return the factor on the noise that a feature with no effect has to beat.
 
         Where the outcome has little noise, residuals are mostly misfit. That is a function of the
         features, so more rows do not average it away, and a correlated feature takes some of it up.
         """
         detail = ratio(self._mean("detail"), self._variance("unit_noise"))
-        return 1 + np.clip(detail * _UNLEARNT, 0, self.rows) / pieces
+        return 1 + np.clip(detail * UNLEARNT, 0, self.rows) / pieces
 
     def importance(self, p: int, level: float, adjust: str) -> Importance:
         squares = self._squares(level, adjust)
@@ -95,23 +87,24 @@ class Evidence:
 
     def _p_values(self, known: Floats, floor: Floats) -> Floats:
         """Test theta = 0 in any direction and along the learner's, and pay for having two tries."""
-        noise = self._mean("noise") * self._overdispersion() * self.widening**2
-        scale = ratio(floor * self.widening**2, 2 * noise)
-        anywhere = special.chdtrc(np.maximum(ratio(noise, scale), 1), ratio(known, scale))
-        # Each fold's direction came from the others' outcomes, which up to doubles the variance.
-        spread = self._variance("along_variance") * min(len(self.folds), 2)
-        spread *= self._overdispersion(_MISFIT_PIECES_ALONG) * self.widening**2
-        along = special.ndtr(-ratio(self._mean("along"), np.sqrt(spread)))
+        noise = self._mean("noise") * self._overdispersion()
+        scale = ratio(floor, 2 * noise)
+        anywhere = chi_square_tail(
+            ratio(known, scale), np.maximum(ratio(noise, scale), 1), self.dof
+        )
+        spread = self._variance("along_variance") * min(len(self.folds), FOLDS_UNDER_NULL)
+        spread *= self._overdispersion(MISFIT_PIECES_ALONG)
+        along = tail(ratio(self._mean("along"), np.sqrt(spread)), self.dof)
         return np.minimum(2 * np.minimum(anywhere, along), 1)
 
     def _squares(self, level: float, adjust: str) -> Importance:
         square = self._mean("square")
-        floor = self._variance("noise_variance") * (self._overdispersion() * self.widening) ** 2
+        floor = self._variance("noise_variance") * self._overdispersion() ** 2
         raw = square - self._mean("noise")
-        fit, rows = self._fit_variance("fit2"), self._sampling_variance("rows2")
+        fit, rows = self._fit_variance("fit2"), self._variance("rows2")
         fit_slope = ratio(np.diag(fit), square)
         slope = fit_slope + ratio(np.diag(rows), square) * ratio(raw.clip(0), square)
-        lower, upper = score_interval(raw, floor, slope, level)
+        lower, upper = score_interval(raw, floor, slope, level, self.dof)
 
         excess = self._mean("unidentified") ** 2
         shortfall = self._mean("credit") ** 2 - excess + self._unseen(raw) + self._misfit(raw)
@@ -134,6 +127,7 @@ class Evidence:
             excess=excess,
             shortfall=shortfall,
             identified=self._mean("entangled") == 0,
+            dof=self.dof,
             family=self.family,
             refit=np.stack([floor, fit_slope]),
         )
@@ -147,10 +141,10 @@ class Evidence:
         So does detail that only the learner can follow, as it never finds all of it.
         """
         columns = self._mean("columns")
-        missed = np.minimum(columns + 2 * np.maximum(columns - _PLAIN_COLUMNS, 0), _MOST_MISFIT)
-        unlearnt = self._mean("own_detail").clip(0) * _UNLEARNT
+        missed = np.minimum(columns + 2 * np.maximum(columns - PLAIN_COLUMNS, 0), MOST_MISFIT)
+        unlearnt = self._mean("own_detail").clip(0) * UNLEARNT
         if self.link == "logit":
-            unlearnt += _FLATTENING * self._mean("detail").clip(0) * theta.clip(0)
+            unlearnt += FLATTENING * self._mean("detail").clip(0) * theta.clip(0)
         return self._variance("noise") * ratio(missed, columns) + unlearnt
 
     def _unseen(self, raw: Floats) -> Floats:
@@ -160,11 +154,11 @@ class Evidence:
 
     def _absolutes(self, squares: Importance) -> Importance:
         """Bracket the mean absolute value between one estimate biased down and one biased up."""
-        z, rows = critical_value(squares.level), self._sampling_variance("rows1")
+        z, rows = critical_value(squares.level, self.dof), self._variance("rows1")
         low, low_covariance = self._mean("signed"), self._fit_variance("fit1") + rows
         # Noise raises a mean absolute value. Taking off half of what as much noise again would add
         # leaves it on the high side. The root of the mean square is another bound.
-        high = self._mean("absolute") - self._mean("fold_over") / 2
+        high = self._mean("absolute") - self._mean("folding_bias") / 2
         high_variance = self._fit_variance("absolute_variance") + np.diag(rows)
         gap = np.maximum(np.minimum(high, np.sqrt(squares.estimate)) - low.clip(0), 0)
         raw = low + gap / 2

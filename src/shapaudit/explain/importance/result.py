@@ -1,6 +1,6 @@
 """The result of either kind of importance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -70,6 +70,7 @@ class Importance(Result):
     """The most that it may be too low."""
     identified: Bools
     """False if other features fix part of this one, or if most of its levels are too rare."""
+    dof: float = np.inf
     family: str | None = None
     refit: Floats | None = None
     """Two rows, a and b: a fit to a fresh sample of this size has variance a + b theta."""
@@ -102,7 +103,7 @@ class Importance(Result):
     def above(self) -> Bools:
         """True at [a, b] if a is shown to be more important than b. All entries hold jointly."""
         least, most = self.estimate - self.excess, self.estimate + self.shortfall
-        return frozen(confirmed_orderings(least, most, self.covariance, self.level))
+        return frozen(confirmed_orderings(least, most, self.covariance, self.level, self.dof))
 
     @property
     def _order(self) -> list[int]:
@@ -148,10 +149,9 @@ class Importance(Result):
         if a == b:
             raise InputError(f"Both features to compare are {a!r}. Name two different ones.")
         pair = i, j = [self.features.index(a), self.features.index(b)]
-        found = difference(
-            self.estimate[[i]] - self.estimate[j],
-            difference_errors(self.covariance[np.ix_(pair, pair)])[0, 1:],
-            self.level,
+        variance = difference_errors(self.covariance[np.ix_(pair, pair)])[0, 1:] ** 2
+        found = biased_difference(
+            Inference(self.estimate[[i]] - self.estimate[j], variance, self.level, self.dof),
             self.excess[i] + self.shortfall[j],
             self.shortfall[i] + self.excess[j],
         )
@@ -222,16 +222,15 @@ def _columns(scale: Scale) -> list[str]:
     return ["theta_hat" if scale == "theta" else prefix, f"{prefix}_lower", f"{prefix}_upper"]
 
 
-def difference(
-    diff: Floats, se: Floats, level: float, excess: Floats | float, shortfall: Floats | float
+def biased_difference(
+    diff: Inference, excess: Floats | float, shortfall: Floats | float
 ) -> dict[str, Floats]:
     """Test differences against zero, counting only the part that bias cannot explain."""
-    least, most = diff - excess, diff + shortfall
-    beyond = Inference(np.clip(0, least, most), np.diag(se**2))
-    margin = critical_value(level) * se
+    least, most = diff.estimate - excess, diff.estimate + shortfall
+    beyond, margin = replace(diff, estimate=np.clip(0, least, most)), diff.margin
     return {
-        "diff": diff,
-        "se_diff": se,
+        "diff": diff.estimate,
+        "se_diff": diff.se,
         "z_stat": beyond.z,
         "p_value": beyond.p_value,
         "ci_lower": least - margin,

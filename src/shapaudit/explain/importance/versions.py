@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from shapaudit.arrays import Floats
 from shapaudit.data.frames import Table
@@ -16,11 +15,13 @@ from shapaudit.errors import InputError, ModelError
 from shapaudit.explain.importance.model import theta_and_scores
 from shapaudit.explain.importance.result import (
     Importance,
+    biased_difference,
     check_options,
-    difference,
     measure_label,
 )
-from shapaudit.inference import intervals as inference
+from shapaudit.inference import intervals
+from shapaudit.inference.covariance import score_sums
+from shapaudit.inference.intervals import Inference, critical_value
 from shapaudit.models.model import Scored
 from shapaudit.models.read import read_model
 from shapaudit.plots.importance import plot_changes
@@ -59,6 +60,7 @@ class VersionComparison(Result):
     refit_variance: Floats | None = None
     excess: Floats | float = 0.0
     shortfall: Floats | float = 0.0
+    dof: float = np.inf
 
     @property
     def title(self) -> str:
@@ -82,11 +84,11 @@ class VersionComparison(Result):
         """
         unknown = self.refit_variance is None
         refit = np.zeros(len(self.features)) if self.refit_variance is None else self.refit_variance
-        se = np.sqrt(self.variance + refit)
-        test = difference(self.new - self.old, se, self.level, self.excess, self.shortfall)
-        adjusted = inference.adjust(test["p_value"], self.adjustment)
+        change = Inference(self.new - self.old, self.variance + refit, self.level, self.dof)
+        test = biased_difference(change, self.excess, self.shortfall)
+        adjusted = intervals.adjust(test["p_value"], self.adjustment)
         flag = "differs" if self.kind in ("paired", "model") else "changed"
-        margin = inference.critical_value(self.level) * np.sqrt(refit)
+        margin = critical_value(self.level, self.dof) * np.sqrt(refit)
         table = pd.DataFrame(
             {"feature": self.features, "theta_old": self.old, "theta_new": self.new}
             | test
@@ -223,21 +225,17 @@ def compare_scored(
         _require_same("features", old.model.features, other.model.features)
     before, before_scores = theta_and_scores(old, sample, players, p, seed)
     after, after_scores = theta_and_scores(new, sample, players, p, seed)
-    change = inference.infer(after - before, after_scores - before_scores)
-    refit = None
+    sums = score_sums(after_scores - before_scores, sample.groups, sample.mass, diagonal=True)
+    refit, dof = None, float(sums.sizes.dof)
     if refits:
         thetas = [theta_and_scores(other, sample, players, p, seed)[0] for other in refits]
-        # A spread seen in few fits is uncertain, so it is widened from the normal to Student's t.
-        widening = special.stdtrit(len(refits) - 1, (1 + level) / 2) / inference.critical_value(
-            level
-        )
-        refit = 2 * np.var(thetas, axis=0, ddof=1) * widening**2
+        refit, dof = 2 * np.var(thetas, axis=0, ddof=1), min(dof, len(refits) - 1)
     elif noise is not None:
         refit = _refit_variance(noise, players, before + after, link, p)
         refit *= noise.rows / (training_rows or noise.rows)
     kind = "paired" if refit is None else "refit"
     return VersionComparison(
-        players.names, kind, p, level, adjust, link, before, after, change.se**2, refit
+        players.names, kind, p, level, adjust, link, before, after, sums.covariance, refit, dof=dof
     )
 
 
@@ -271,6 +269,7 @@ def compare_results(
         old.se**2 + new.se[order] ** 2,
         excess=new.excess[order] + old.shortfall,
         shortfall=new.shortfall[order] + old.excess,
+        dof=min(old.dof, new.dof),
     )
 
 

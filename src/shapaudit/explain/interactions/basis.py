@@ -1,7 +1,8 @@
 """The regression in which pairs are tested: a curve for each feature, a surface for each pair."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ import pandas as pd
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.bins import quantiles
 from shapaudit.data.columns import is_categorical, numbers
-from shapaudit.stats.hats import Hats, as_hats
+from shapaudit.regression.design import Design
+from shapaudit.regression.terms import Surfaces, Term, as_term, products
 
 Pair = tuple[str, str]
 
@@ -19,13 +21,13 @@ _LIKENESS_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """A constant, every feature's curve, and then each pair's products of coarse curves.
+    """Each pair's products of coarse curves, and then every feature's curve.
 
     Nothing here looks at the outcome, so no choice of shape can favour a pair.
     """
 
-    curves: tuple[Hats, ...]
-    coarse: dict[str, Hats]
+    curves: tuple[Term, ...]
+    coarse: dict[str, Term]
     pairs: tuple[Pair, ...]
 
     @classmethod
@@ -39,33 +41,28 @@ class Basis:
         coarse = {name: _coarse(frame[name], mass, few) for name in paired}
         levels = int(np.clip(rows // 50, few + 1, _CURVE_LEVELS))
         curves = [
-            _pooled(as_hats(frame[name], mass, knots if name in paired else knots // 2), levels)
+            as_term(frame[name], mass, knots if name in paired else knots // 2).pooled(levels)
             for name in dict.fromkeys([*paired, *features])
         ]
         return cls(tuple(curves), coarse, tuple(pairs))
 
-    @property
-    def ends(self) -> Ints:
-        """The curves take the columns before `ends[0]`, and pair p those up to `ends[p + 1]`."""
-        curves = sum(hats.width - 1 for hats in (*self.curves, *self.coarse.values()))
-        widths = [(self.coarse[a].width - 1) * (self.coarse[b].width - 1) for a, b in self.pairs]
-        return np.cumsum([1 + curves, *widths])
+    @cached_property
+    def design(self) -> Design:
+        surfaces = Surfaces([(self.coarse[a], self.coarse[b]) for a, b in self.pairs])
+        return Design([*self.curves, *self.coarse.values()], surfaces)
 
     def columns(self, pair: int) -> Ints:
-        return np.arange(*self.ends[pair : pair + 2])
-
-    def matrix(self, rows: Ints) -> Floats:
-        """Return the (columns, rows) design."""
-        coarse = {name: _dense(hats, rows) for name, hats in self.coarse.items()}
-        curves = [np.ones((1, len(rows))), *(_dense(h, rows) for h in self.curves)]
-        surfaces = (_products(coarse[a], coarse[b]) for a, b in self.pairs)
-        return np.concatenate([*curves, *coarse.values(), *surfaces])
+        widths = [(self.coarse[a].width - 1) * (self.coarse[b].width - 1) for a, b in self.pairs]
+        return sum(widths[:pair]) + np.arange(widths[pair])
 
     def shape(self, pair: int, first: Ints, second: Ints, values: Floats) -> Floats:
         """Fit a pair's surface to `values`, found at the members' values in two lists of rows."""
         a, b = self.pairs[pair]
-        left, right = _dense(self.coarse[a], first), _dense(self.coarse[b], second)
-        design = np.concatenate([np.ones((1, len(values))), left, right, _products(left, right)])
+        left, right = (
+            self.coarse[a].take(first).contrasts(),
+            self.coarse[b].take(second).contrasts(),
+        )
+        design = np.concatenate([np.ones((1, len(values))), left, right, products(left, right)])
         fitted = np.linalg.lstsq(design.T, values, rcond=1e-4)[0]
         return fitted[1 + len(left) + len(right) :]
 
@@ -75,39 +72,21 @@ class Basis:
         return np.outer(_line(a), _line(b)).ravel()
 
 
-def _coarse(column: pd.Series, mass: Floats, knots: int) -> Hats:
+def _coarse(column: pd.Series, mass: Floats, knots: int) -> Term:
     """Give numbers a few knots, flat in the far tails so that no row has great leverage."""
     if is_categorical(column):
-        return _pooled(as_hats(column, mass, knots), 2 * knots - 2)
+        return as_term(column, mass, knots).pooled(2 * knots - 2)
     values = numbers(column)
     ends = quantiles(values, mass, np.array([0.02, 0.98]))
-    return as_hats(pd.Series(np.clip(values, *ends) if len(ends) == 2 else values), mass, knots)
+    return as_term(pd.Series(np.clip(values, *ends) if len(ends) == 2 else values), mass, knots)
 
 
-def _pooled(hats: Hats, levels: int) -> Hats:
-    if len(hats.knots) or hats.width <= levels:
-        return hats
-    return replace(hats, index=np.minimum(hats.index, levels - 1), width=levels)
-
-
-def _dense(hats: Hats, rows: Ints) -> Floats:
-    """Return (functions, rows), without the first function: together they make a constant."""
-    found, every = np.zeros((hats.width + 1, len(rows))), np.arange(len(rows))
-    index, share = hats.index[rows], hats.share[rows].astype(np.float64)
-    found[index, every], found[index + 1, every] = 1 - share, share
-    return found[1:-1]
-
-
-def _products(left: Floats, right: Floats) -> Floats:
-    return (left[:, None] * right).reshape(-1, left.shape[1])
-
-
-def _line(hats: Hats) -> Floats:
+def _line(term: Term) -> Floats:
     """Return heights along the knots, midway for missing values. Labels mark the commonest."""
-    if len(hats.knots) < 2:
-        return np.ones(hats.width - 1)
-    heights = np.append(hats.knots, np.median(hats.knots))[: hats.width]
-    return (heights[1:] - heights[0]) / np.ptp(hats.knots)
+    if len(term.knots) < 2:
+        return np.ones(term.width - 1)
+    heights = np.append(term.knots, np.median(term.knots))[: term.width]
+    return (heights[1:] - heights[0]) / np.ptp(term.knots)
 
 
 def restates(frame: pd.DataFrame, mass: Floats, a: str, b: str) -> bool:
@@ -120,7 +99,7 @@ def restates(frame: pd.DataFrame, mass: Floats, a: str, b: str) -> bool:
 
 def _follows(source: pd.Series, column: pd.Series) -> bool:
     """Sorted by `source`, a function of it changes band far less often than by chance."""
-    band = as_hats(column, np.ones(len(column)), 12).index
+    band = as_term(column, np.ones(len(column)), 12).index
     key = pd.factorize(source)[0] if is_categorical(source) else numbers(source)
     changes = np.count_nonzero(np.diff(band[np.argsort(key, kind="stable")]))
     return bool(changes < 0.02 * np.count_nonzero(np.diff(band)))

@@ -201,9 +201,9 @@ def _judge(
     family's, a pair must show on both to be real, and its support is measured on the model's.
     """
     pairs = list(zip(table["feature_a"][chosen], table["feature_b"][chosen], strict=True))
-    own = natural = weigh(fit, pairs, scored if matched is fit else None, seed)
+    own = natural = weigh(fit, pairs, scored if matched is fit else None, level, seed)
     if natural and matched and matched is not fit:
-        own = weigh(matched, pairs, scored, seed)
+        own = weigh(matched, pairs, scored, level, seed)
     if natural is None or own is None:
         table.loc[chosen, "reason"] = "There are too few rows to test this many pairs."
         return
@@ -217,7 +217,7 @@ def _judge(
     if own is not natural:
         scales[scored.model.link.name] = adjusted(own)
     for k, (row, evidence) in enumerate(zip(chosen, own, strict=True)):
-        margin = critical_value(level) * evidence.share_se
+        margin = evidence.margin
         found: dict[str, Any] = {
             "p_value": max(evidence.p_value, natural[k].p_value),
             "p_value_adjusted": max(p_values[k] for p_values in scales.values()),

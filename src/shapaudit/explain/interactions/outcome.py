@@ -7,24 +7,25 @@ The surfaces are fixed in advance, so no fold's outcomes steer the test of anoth
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, partial, reduce
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from shapaudit.arrays import Floats, Ints
+from shapaudit.arrays import Floats, spread
 from shapaudit.data.players import Players
 from shapaudit.data.sample import Sample
 from shapaudit.explain.interactions.basis import Basis, Pair, restates
 from shapaudit.explain.interactions.size import affordable_rows
 from shapaudit.explain.rows import drawn_evenly
-from shapaudit.inference.intervals import cluster_totals
+from shapaudit.inference.constants import CURVE_MISFIT, RIVAL_MISFIT
+from shapaudit.inference.intervals import Inference
+from shapaudit.inference.squares import Squares
 from shapaudit.learning.crossfit import CrossFit, Fold
 from shapaudit.models.model import Background, Scored
-from shapaudit.runtime.threads import parallel_stream, spans
-from shapaudit.stats.hats import solve
+from shapaudit.regression.scores import Residuals, ScoreRegression
+from shapaudit.runtime.threads import spans
 from shapaudit.trees.rules import FIRST, FIRST_PAIRS, Rule
 
 _LAST_PAIRS = Rule("last", 2)
@@ -33,13 +34,8 @@ _LAST_PAIRS = Rule("last", 2)
 _RIVALS = 5
 _CURVES = 30
 _SURVEY_ROWS = 2_000
-_BLOCK_ROWS = 4_096
 _BLOCK_CELLS = 4_000_000
 _ROWS_PER_COLUMN = 3
-# Curves and surfaces never fit exactly, and with little noise their misfit would pass for evidence.
-# So these shares of the prediction's spread, and of rival pairs', are added to the standard error.
-_CURVE_MISFIT = 0.002
-_RIVAL_MISFIT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,142 +45,83 @@ class Evidence:
     p_value: float
     share: float
     """The multiple of the model's interaction that fits the outcome best."""
-    share_se: float
+    margin: float
+    """Half the width of its interval."""
     twins: tuple[Pair, ...]
     """Pairs that restate this one, and so are tested together with it."""
 
 
 def weigh(
-    fit: CrossFit, pairs: Sequence[Pair], scored: Scored | None, seed: int
+    fit: CrossFit, pairs: Sequence[Pair], scored: Scored | None, level: float, seed: int
 ) -> list[Evidence] | None:
     """Test each pair on the fit's link scale; None if there are too few rows.
 
     `scored` is the model whose interactions are compared with the outcome's, if on the same scale.
     """
-    sample, family = fit.sample, fit.family
+    sample = fit.sample
     features, rivals = _survey(fit.folds[0], seed)
     basis = Basis.of(sample.table, sample.mass, features, _distinct([*pairs, *rivals]))
-    rows, width = np.count_nonzero(sample.mass), basis.ends[-1]
-    if rows < _ROWS_PER_COLUMN * width:
+    design = basis.design
+    if np.count_nonzero(sample.mass) < _ROWS_PER_COLUMN * (design.width - len(design.terms)):
         return None
     same = cache(partial(restates, sample.table, sample.mass))
     twins = [[q for q in basis.pairs if q != p and _restated(p, q, same)] for p in pairs]
     tested = np.array(
         [[q in (p, *t) for q in basis.pairs] for p, t in zip(pairs, twins, strict=True)]
     )
-    weight = sample.mass * family.information(fit.mean)
+    regression = ScoreRegression(design, residuals := Residuals.of(fit.likelihood))
+    weight = residuals.weights
     learnt = fit.gather(
         [_excess(f.scored, f.sample.mass, basis.pairs, _LAST_PAIRS, seed) for f in fit.folds]
     )
-    rival_sizes = ~tested @ np.array([_squares(column, weight) for column in learnt.T])
-    residuals = tested @ learnt.T
-    residuals *= weight
-    # Variances come from out-of-fold residuals. Those of the regression itself are too small,
-    # above all with clusters, where it can fit much of each cluster's noise.
-    noise = sample.mass * family.score(sample.response, fit.mean)
-    residuals += noise
+    rival_sizes = ~tested @ np.array([spread(column, weight) ** 2 for column in learnt.T])
+    misfit = CURVE_MISFIT**2 * spread(fit.prediction, weight) ** 2 + RIVAL_MISFIT**2 * rival_sizes
+    # Each pair, with its twins, is taken back out of the learner.
+    totals = design.totals(residuals.scores + weight * (tested @ learnt.T))
     del learnt
-    blocks = _blocks(sample)
-
-    def products(block: Ints) -> Floats:
-        design = basis.matrix(block)
-        totals = residuals[:, block] @ design.T
-        design *= np.sqrt(weight[block])
-        return np.concatenate([design @ design.T, totals])
-
-    found = reduce(np.add, parallel_stream(products, blocks, "Testing pairs"))
-    gram, totals = found[:width], found[width:]
-    contrasts = [
-        _contrast(basis, gram, totals[p], p, twins[p], weight.sum() / rows)
-        for p in range(len(pairs))
-    ]
-    stacked = np.concatenate([contrast.matrix for contrast in contrasts])
-    ends = np.cumsum([0, *(len(contrast.matrix) for contrast in contrasts)])
-
-    def spreads(block: Ints) -> Floats:
-        groups = sample.groups
-        clusters = None if groups is None else groups[block] - groups[block[0]]
-        scores = cluster_totals((stacked @ basis.matrix(block) * noise[block]).T, clusters)
-        return scores.T @ scores
-
-    sandwich = reduce(np.add, parallel_stream(spreads, blocks, "Testing pairs"))
-    shapes = _shapes(scored, sample, basis, len(pairs), seed)
-    spread, dispersion = _squares(fit.prediction, weight), float(noise @ noise / weight.sum())
-    evidence = []
-    for p, own in enumerate(map(slice, ends[:-1], ends[1:])):
-        floor = _CURVE_MISFIT**2 * spread + _RIVAL_MISFIT**2 * rival_sizes[p]
-        score = _Score(contrasts[p], sandwich[own, own], dispersion, floor)
-        p_value = min(2 * min(score.test(), score.test_along(basis.product_of_lines(p))), 1.0)
-        evidence.append(Evidence(p_value, *score.along(shapes[p]), tuple(twins[p])))
+    shapes, evidence = _shapes(scored, sample, basis, len(pairs), seed), []
+    for p, shape in enumerate(shapes):
+        own = np.concatenate([basis.columns(q) for q in np.flatnonzero(tested[p]).tolist()])
+        contrasts = regression.contrasts(own)
+        step = regression.step(contrasts, totals[p])
+        expected = contrasts.T @ regression.gram[:, basis.columns(p)]
+        test = _Test(replace(step, level=level), expected, residuals.noise, misfit[p])
+        lines = test.along(basis.product_of_lines(p)).p_value
+        p_value, support = min(2 * float(np.fmin(test.anywhere(), lines)), 1.0), test.along(shape)
+        evidence.append(
+            Evidence(p_value, float(support.estimate), float(support.margin), tuple(twins[p]))
+        )
     return evidence
 
 
 @dataclass(frozen=True, eq=False)
-class _Contrast:
-    """The directions in a pair's surface that the null model cannot copy, of unit information."""
-
-    matrix: Floats
-    """Gives from the design each direction's value."""
-    score: Floats
-    expected: Floats
-    """Gives the expected `score` from the coefficients of the pair's true surface."""
-
-
-def _contrast(
-    basis: Basis, gram: Floats, totals: Floats, pair: int, twins: list[Pair], one_row: float
-) -> _Contrast:
-    own = np.concatenate([basis.columns(p) for p in (pair, *map(basis.pairs.index, twins))])
-    null = np.setdiff1d(np.arange(len(gram)), own)
-    matrix = np.zeros((len(own), len(gram)))
-    matrix[np.arange(len(own)), own] = 1
-    matrix[:, null] = -solve(gram[np.ix_(null, null)], gram[np.ix_(null, own)]).T
-    information, directions = np.linalg.eigh(matrix @ gram @ matrix.T)
-    seen = information > 0.1 * one_row
-    directions, root = directions[:, seen].T, np.sqrt(information[seen])[:, None]
-    unit = directions / root @ matrix
-    expected = (root * directions)[:, : len(basis.columns(pair))]
-    return _Contrast(unit, unit @ totals, expected)
-
-
-@dataclass(frozen=True, eq=False)
-class _Score:
-    """A contrast's score under two estimates of its variance, of which the larger counts.
+class _Test:
+    """The step along a pair's contrasts, under two variances of which the larger counts.
 
     The sandwich allows for clusters and unequal noise, but is too small in a corner with few
     events. The family's own variance fails in just the opposite cases.
     """
 
-    contrast: _Contrast
-    sandwich: Floats
-    dispersion: float
-    floor: float
+    step: Inference
+    expected: Floats
+    """Gives the expected step from the coefficients of the pair's true surface."""
+    noise: float
+    misfit: float
 
-    def test(self) -> float:
+    def anywhere(self) -> float:
         """Return the p-value against any surface."""
-        score = self.contrast.score
-        if len(score) == 0:
-            return 1.0
-        robust = score @ solve(self.sandwich, score, ridge=self.floor)
-        plain = score @ score / (self.dispersion + self.floor)
-        return float(special.chdtrc(len(score), min(robust, plain)))
+        same = np.eye(len(self.expected))
+        plain = replace(self.step, covariance=self.noise * same)
+        return max(Squares.of(each.plus(self.misfit * same)).p_value for each in (self.step, plain))
 
-    def along(self, surface: Floats | None) -> tuple[float, float]:
-        """Return the best multiple of `surface`, and its standard error."""
-        if surface is None or not (direction := self.contrast.expected @ surface).any():
-            return np.nan, np.nan
-        size = float(direction @ direction)
-        variance = max(float(direction @ self.sandwich @ direction) / size, self.dispersion)
-        return float(direction @ self.contrast.score) / size, np.sqrt(
-            (variance + self.floor) / size
-        )
-
-    def test_along(self, surface: Floats) -> float:
-        multiple, se = self.along(surface)
-        return float(2 * special.ndtr(-abs(multiple) / se)) if se > 0 else 1.0
-
-
-def _squares(values: Floats, weight: Floats) -> float:
-    return float(weight @ (values - np.average(values, weights=weight)) ** 2)
+    def along(self, surface: Floats | None) -> Inference:
+        """Infer the best multiple of `surface`."""
+        if surface is None or not (direction := self.expected @ surface).any():
+            return Inference(np.array(np.nan), np.array(np.nan))
+        size = direction @ direction
+        variance = np.maximum(direction @ self.step.covariance @ direction / size, self.noise)
+        multiple = direction @ self.step.estimate / size
+        return replace(self.step, estimate=multiple, covariance=(variance + self.misfit) / size)
 
 
 def _distinct(pairs: Sequence[Pair]) -> list[Pair]:
@@ -196,15 +133,6 @@ def _restated(pair: Pair, other: Pair, same: Callable[[str, str], bool]) -> bool
         all(x == y or same(*sorted((x, y))) for x, y in zip(pair, order, strict=True))
         for order in (other, other[::-1])
     )
-
-
-def _blocks(sample: Sample) -> list[Ints]:
-    """Cut the rows into blocks that keep clusters whole, with clusters in ascending order."""
-    if sample.groups is None:
-        return [np.arange(*span) for span in spans(len(sample), _BLOCK_ROWS)]
-    order = np.argsort(sample.groups, kind="stable")
-    groups = sample.groups[order]
-    return np.split(order, np.unique(np.searchsorted(groups, groups[::_BLOCK_ROWS]))[1:])
 
 
 def _background(scored: Scored, mass: Floats, players: Players | None, seed: int) -> Background:

@@ -9,12 +9,11 @@ import pandas as pd
 from shapaudit.arrays import Bools, Floats, Ints
 from shapaudit.data.sample import Sample
 from shapaudit.explain.rows import drawn_evenly
-from shapaudit.inference.intervals import critical_value
+from shapaudit.inference.covariance import JACKKNIFE_PARTS, jackknife, jackknife_parts
 from shapaudit.models.games.blackbox import BlackBox
 from shapaudit.models.model import Background, Scored
 from shapaudit.models.parts import Attribution, Part, Prepared
 from shapaudit.runtime.threads import spans, tracked
-from shapaudit.stats.totals import jackknife, jackknife_parts
 from shapaudit.trees.rules import FIRST, FIRST_PAIRS, SHAPLEY_PAIRS
 
 _BLOCK_CELLS = 4_000_000
@@ -51,7 +50,7 @@ def measure(
     """Return each pair's root-mean-square Shapley interaction index, and Friedman's H²."""
     rows = drawn_evenly(sample.mass, most_rows, seed)
     groups = None if sample.groups is None else pd.factorize(sample.groups[rows])[0]
-    part, count = jackknife_parts(len(rows), groups, seed)
+    part, count = jackknife_parts(len(rows), groups, JACKKNIFE_PARTS, seed)
     order = np.argsort(part, kind="stable")
     rows, part = rows[order], part[order]
     a, b = np.triu_indices(len(scored.model.features), 1)
@@ -83,9 +82,10 @@ def measure(
         h2 = np.where(top > floor, top, 0.0) / np.where(bottom > floor, bottom, np.inf)
         return np.array([np.sqrt(np.where(square > floor, square, 0.0)), h2])
 
-    found, se = np.zeros((2, 2, len(a)))
-    found[:, kept], se[:, kept] = jackknife(estimate, sums)
-    lower, upper = (np.maximum(found + k * critical_value(level) * se, 0) for k in (-1, 1))
+    whole, (found, margin) = sums.sum(axis=0), np.zeros((2, 2, len(a)))
+    sizes = jackknife(estimate(whole), [estimate(whole - part) for part in sums], level)
+    found[:, kept], margin[:, kept] = sizes.estimate, sizes.margin
+    lower, upper = np.maximum(found - margin, 0), found + margin
     names = np.array(scored.model.features, dtype=object)
     columns = {"feature_a": names[a], "feature_b": names[b]}
     for k, name in enumerate(("strength", "h2")):

@@ -2,17 +2,17 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.inference.intervals import cluster_totals
+from shapaudit.inference.covariance import jackknife, jackknife_parts, score_sums
+from shapaudit.inference.intervals import Inference
 from shapaudit.models.model import Model
 from shapaudit.regression.families import FAMILIES, Family
 
@@ -79,8 +79,10 @@ class Loss:
         safe = (self.family.inside(before) == before) & (self.family.inside(after) == after)
         return np.where(safe, both, change)
 
-    def rise(self, changes: Floats, donors: Ints, block: Ints, seed: int) -> tuple[Floats, float]:
-        """Return the rise in the average under each shuffle, and the variance of their mean."""
+    def rise(
+        self, changes: Floats, donors: Ints, block: Ints, seed: int
+    ) -> tuple[Floats, Inference]:
+        """Return the rise in the average under each shuffle, and their mean with its error."""
         if self.unshuffled.ndim == 0:
             return self._jackknife(changes, donors, seed)
         sample, count = self.sample, len(self.sample)
@@ -97,17 +99,15 @@ class Loss:
         rises *= share / len(rises)
         own = share * (per_row - per_shuffle.mean())
         given = np.bincount(donors.ravel(), rises.ravel(), count)
-        both, own = (cluster_totals(total, sample.groups) for total in (own + given, own))
-        variance = np.sum(both**2) - np.einsum("vi,vi->", rises, rises)
+        both, alone = (score_sums(each, sample.groups, share) for each in (own + given, own))
+        both = replace(both, products=both.products - np.einsum("vi,vi->", rises, rises))
         # With few informative rows that difference is noisy, and must not come out near zero.
-        return per_shuffle, float(max(variance, np.sum(own**2) / 2))
+        return per_shuffle, both.inference(per_shuffle.mean(), 0.95, alone.covariance / 2)
 
-    def _jackknife(self, changes: Floats, donors: Ints, seed: int) -> tuple[Floats, float]:
+    def _jackknife(self, changes: Floats, donors: Ints, seed: int) -> tuple[Floats, Inference]:
         """Leave out a section of rows at a time, both as scored rows and as donors."""
         sample = self.sample
-        units = len(sample) if sample.groups is None else int(sample.groups.max()) + 1
-        count = min(_SECTIONS, max(units // 2, 2))
-        section = assign_folds(len(sample), count, groups=sample.groups, seed=seed)
+        section, count = jackknife_parts(len(sample), sample.groups, _SECTIONS, seed)
         before = self.mean(0.0)
         found = np.empty((len(changes), count + 1))
         for rises, change, donor in zip(found, changes, donors, strict=True):
@@ -115,7 +115,7 @@ class Loss:
             for out in range(count + 1):  # The last leaves nothing out.
                 rows = np.flatnonzero((section != out) & (given != out) & (sample.mass > 0))
                 rises[out] = self._overall(after, rows) - self._overall(before, rows)
-        return found[:, -1], float((count - 1) * found[:, :-1].mean(axis=0).var())
+        return found[:, -1], jackknife(found[:, -1].mean(), found[:, :-1].mean(axis=0), 0.95)
 
     def _overall(self, mean: Floats, rows: Ints) -> float:
         mass, options = self.sample.mass[rows], {}
@@ -148,6 +148,11 @@ def choose_loss(
         loss = "rmse" if model.link.name == "identity" or family.name == "gaussian" else "deviance"
     if callable(loss):
         name, function = getattr(loss, "__name__", "loss").replace("<lambda>", "loss"), loss
+        if _is_score(loss, sample.response):
+            name, function = (
+                f"minus {name}",
+                wraps(loss)(lambda *a, **k: -np.asarray(loss(*a, **k))),
+            )
     elif str(loss).lower() == "rmse":
         name, function = "RMSE", FAMILIES["gaussian"].deviance
     elif str(loss).lower() == "deviance":
@@ -158,3 +163,16 @@ def choose_loss(
             "outcome and the predicted mean."
         )
     return Loss(name, function, family, model, sample, prediction)
+
+
+def _is_score(function: Callable[..., Any], y: Floats) -> bool:
+    """Tell whether `function` rises as predictions improve, as AUC and R² do."""
+    good = (y + y.mean()) / 2
+    bad = np.random.default_rng(0).permutation(good)
+    try:
+        return bool(np.mean(function(y, good)) > np.mean(function(y, bad)))
+    except ValueError as error:
+        raise InputError(
+            f"The loss cannot score predicted means ({error}). Pass a function of the outcome and "
+            "a predicted mean or probability, not a label."
+        ) from error

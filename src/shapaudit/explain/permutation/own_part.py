@@ -8,11 +8,11 @@ model that underfits the feature hides nothing, since the curves are fitted afre
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.explain.permutation.shuffles import (
@@ -21,11 +21,15 @@ from shapaudit.explain.permutation.shuffles import (
     predicted_blocks,
     shuffle,
 )
-from shapaudit.inference.intervals import cluster_totals
+from shapaudit.inference.constants import FOLDS_UNDER_NULL
+from shapaudit.inference.covariance import score_sums
 from shapaudit.inference.squares import Squares
 from shapaudit.learning.conditional import Conditionals
 from shapaudit.learning.crossfit import CrossFit
-from shapaudit.stats.hats import MOST_LEVELS, Additive, Hats, solve
+from shapaudit.regression.design import Design
+from shapaudit.regression.scores import Residuals, ScoreRegression
+from shapaudit.regression.solver import least_squares, solve
+from shapaudit.regression.terms import MOST_LEVELS, Term, product_z
 
 _SEARCHED_CELLS = 2_000_000
 _CELLS = 4  # Per feature, in the search for an interaction.
@@ -58,23 +62,22 @@ def own_part(
     says where to look. Rows count by their Fisher information.
     """
     fit = _Regression(crossfit, conditionals, features, seed)
-    found = fit.coefficients(fit.scores + fit.weights * fit.typical)
-    noise = fit.basis.T @ fit.design.covariance(fit.scores, fit.groups) @ fit.basis
-    squares = Squares.of(found, noise)
-
-    # Shuffling under the learner finds what curves cannot: interactions and sharp steps. Each
-    # fold's learner saw the other folds' outcomes, which can double the variance.
-    p_values = [squares.p_value, _tail(fit.gain(fit.lost), 2 * fit.variance(fit.typical))]
+    step = fit.regression.step(fit.basis, fit.design.totals(fit.scores + fit.weights * fit.typical))
+    found, squares = step.estimate, Squares.of(step)
+    # Shuffling under the learner finds what curves cannot: interactions and sharp steps.
+    shuffled = fit.residuals.along(fit.typical, fit.gain(fit.lost))
+    shuffled = replace(shuffled, covariance=FOLDS_UNDER_NULL * shuffled.covariance)
+    p_values = [squares.p_value, float(shuffled.p_positive)]
     extra, first = fit.beyond_curves(fit.lost), fit.own.terms[0]
     if len(features) == 1 and len(first.knots) > 2:
         # Most effects rise or fall throughout, which one degree of freedom finds soonest.
         slope = np.arange(len(first.knots)) - len(first.knots) / 2
-        trend = fit.basis.T @ fit.gram[:, : len(slope)] @ slope
-        p_values.append(2 * _tail(abs(trend @ found), trend @ noise @ trend))
+        trend = fit.basis.T @ fit.regression.gram[:, : len(slope)] @ slope
+        p_values.append(step.combine(trend[None]).p_value[0])
     # The learner may have overlooked an interaction. One beyond doubt raises the estimate.
     for differences, freedom in _interactions(fit, conditionals, features, shap):
         overlooked = fit.beyond_curves(differences)
-        bound = special.chdtri(freedom, 0.01 / len(conditionals.hats))
+        bound = special.chdtri(freedom, 0.01 / len(conditionals.terms))
         if overlooked.total > max(bound * overlooked.chance, extra.total):
             extra = overlooked
 
@@ -95,7 +98,7 @@ class _Regression:
     def __init__(
         self, crossfit: CrossFit, conditionals: Conditionals, features: Sequence[str], seed: int
     ) -> None:
-        sample, family = crossfit.sample, crossfit.family
+        sample = crossfit.sample
         scheme = Scheme(
             partial(predicted_blocks, conditionals.of(features)),
             affordable_repeats(len(sample)),
@@ -103,39 +106,31 @@ class _Regression:
         )
         pieces = [(fold.rows, fold.scored) for fold in crossfit.folds]
         (moved,) = shuffle(pieces, features, sample.mass, scheme)
-        self.groups, self.donors = sample.groups, moved.donors
-        mean = family.inside(crossfit.mean)
-        information = sample.mass * family.information(mean)
+        self.donors, likelihood = moved.donors, crossfit.likelihood
         # A row with none like it cannot be shuffled, and so cannot be judged.
-        paired = (np.bincount(moved.block) > 1)[moved.block]
-        total = information @ paired or 1.0
-        self.weights = paired * information / total
-        self.scores = paired * sample.mass * family.score(sample.response, mean) / total
-
-        self.own = Additive([conditionals.hats[name] for name in features])
+        paired, information = (np.bincount(moved.block) > 1)[moved.block], likelihood.weights
+        self.residuals = Residuals.of(likelihood, paired)
+        self.weights, self.scores = self.residuals.weights, self.residuals.scores
+        self.own = Design([conditionals.terms[name] for name in features])
         pooled = [self.weights @ (term.index == MOST_LEVELS - 1) for term in self.own.terms]
         self.complete = information @ paired > information.sum() / 2 and max(pooled) < 0.1
         """False if an effect could hide in unpaired rows or among levels too rare to keep apart."""
         controls = conditionals.controls(features)
-        self.design = Additive([*self.own.terms, *controls.terms])
-        self.gram = gram = self.design.gram(self.weights)
-        q = sum(term.width for term in self.own.terms)
+        self.design = Design([*self.own.terms, *controls.terms])
+        self.regression = ScoreRegression(self.design, self.residuals)
+        gram, q = self.regression.gram, self.own.width
         self.lost = moved.explained(controls, self.weights, gram[q:, q:])[0] - moved.changes
         """What each shuffle takes from each row's prediction."""
         self.typical = self.lost.mean(axis=0)
 
-        cleared = np.vstack([np.eye(q), -solve(gram[q:, q:], gram[q:, :q])])
-        self._whole, self._left = gram[:q, :q], cleared.T @ gram @ cleared
-        shares, axes = linalg.eigh(self._left, self._whole + 1e-9 * np.eye(q))
-        kept = shares > 1e-4
-        self.basis = cleared @ (axes[:, kept] / np.sqrt(shares[kept]))
+        self.basis = self.regression.contrasts(np.arange(q))
         """Combinations of the design's functions: orthonormal, and clear of the controls."""
 
     def coefficients(self, weighted: Floats) -> Floats:
         return self.basis.T @ self.design.totals(weighted)
 
     def curve(self, coefficients: Floats) -> Floats:
-        return self.design.evaluate(self.basis @ coefficients)
+        return self.design.times(self.basis @ coefficients)
 
     def gain(self, differences: Floats) -> float:
         """Return the product of differences between rows and their donors with the residual.
@@ -146,16 +141,6 @@ class _Regression:
         halfway = self.scores + self.weights * self.lost / 2
         return float(np.sum(differences * halfway) / len(differences))
 
-    def variance(self, direction: Floats) -> float:
-        """Return the variance of `direction @ scores`.
-
-        Where events are rare the sandwich is smallest just when none happened, so it is not
-        allowed below what the family's variance gives.
-        """
-        sandwich = np.sum(cluster_totals(direction * self.scores, self.groups) ** 2)
-        usual = (self.scores @ self.scores) * (self.weights @ direction**2)
-        return max(float(sandwich), float(usual))
-
     def beyond_curves(self, differences: Floats) -> Squares:
         """Return what differences between rows and donors explain that the curves do not."""
         curve = self.curve(self.coefficients(self.weights * differences.mean(axis=0)))
@@ -163,21 +148,24 @@ class _Regression:
         size = self.weights @ np.mean(rest**2, axis=0) / 2
         if size <= 1e-8 * self.weights @ differences[0] ** 2:
             return Squares()
-        estimate, variance = max(self.gain(rest), 0.0), self.variance(rest.mean(axis=0))
-        return Squares.of(np.array([estimate]) / size**0.5, np.array([[variance]]) / size)
+        direction, estimate = rest.mean(axis=0), max(self.gain(rest), 0.0)
+        return Squares.of(self.residuals.along(direction / size**0.5, estimate / size**0.5))
 
     def sampling_variance(self, coefficients: Floats) -> float:
         """Return the variance that the draw of rows and of donors gives the curve's mean square."""
         curve = self.curve(coefficients)
-        rows = cluster_totals(self.weights * (curve**2 - coefficients @ coefficients), self.groups)
+        scores = self.weights * (curve**2 - coefficients @ coefficients)
+        rows = score_sums(scores, self.residuals.groups, self.weights).covariance
         donors = np.mean((self.weights * curve * self.lost) ** 2, axis=0).sum()
-        return float(rows @ rows + 2 * donors / len(self.lost))
+        return float(rows + 2 * donors / len(self.lost))
 
     def share_left(self, credit: Floats) -> float:
         """Return the share of the curve through `credit` that the controls do not predict."""
-        curve = solve(self._whole, self.own.totals(self.weights * (credit - self.weights @ credit)))
-        whole = curve @ self._whole @ curve
-        return float(np.clip(curve @ self._left @ curve / whole, 0, 1)) if whole > 0 else 1.0
+        gram = self.regression.gram[:, : self.own.width]
+        own = gram[: self.own.width]
+        curve = solve(own, self.own.totals(self.weights * (credit - self.weights @ credit)))
+        whole, left = curve @ own @ curve, np.sum((self.basis.T @ gram @ curve) ** 2)
+        return float(np.clip(left / whole, 0, 1)) if whole > 0 else 1.0
 
 
 def _interactions(
@@ -187,35 +175,32 @@ def _interactions(
 
     The degrees of freedom bound what a search, or a model that memorised the outcomes, could gain.
     """
-    if len(features) > 1 or len(conditionals.hats) == 1:
+    if len(features) > 1 or len(conditionals.terms) == 1:
         return
     if pair := _credited_table(conditionals, features[0], shap):
         table, mine, theirs = pair
         yield table[mine, theirs] - table[mine[fit.donors], theirs], (_CELLS - 1) ** 2
 
     # Both models may have missed a plain product, which the residual itself then shows.
-    hats, (feature,) = conditionals.hats, features
-    rows = slice(None, None, -(-len(shap) * len(hats) // _SEARCHED_CELLS))
+    terms, (feature,) = conditionals.terms, features
+    rows = slice(None, None, -(-len(shap) * len(terms) // _SEARCHED_CELLS))
     residual = fit.scores + fit.weights * fit.typical
-    owns = [hats[feature].evaluate(line) for line in _lines(conditionals, feature)]
-    scores = np.array([((own - own[fit.donors].mean(axis=0)) * residual)[rows] for own in owns])
-    partners = [(n, line) for n in hats if n != feature for line in _lines(conditionals, n)]
-    z = np.zeros((len(partners), len(owns)))
-    for found, (name, line) in zip(z, partners, strict=True):
-        terms = scores * hats[name].take(rows).evaluate(line)
-        spread = np.sqrt(np.sum(terms**2, axis=1))
-        np.divide(terms.sum(axis=1), spread, out=found, where=spread > 0)
+    owns = [terms[feature].times(line) for line in _lines(conditionals, feature)]
+    moved = np.array([(own - own[fit.donors].mean(axis=0))[rows] for own in owns])
+    partners = [(n, line) for n in terms if n != feature for line in _lines(conditionals, n)]
+    others = np.array([terms[name].take(rows).times(line) for name, line in partners])
+    z = product_z(moved, others, residual[rows]).T
     k, j = np.unravel_index(np.abs(z).argmax(), z.shape)
     name, line = partners[k]
-    yield np.sign(z[k, j]) * (owns[j] - owns[j][fit.donors]) * hats[name].evaluate(line), 1
+    yield np.sign(z[k, j]) * (owns[j] - owns[j][fit.donors]) * terms[name].times(line), 1
 
 
 def _lines(conditionals: Conditionals, feature: str) -> list[Floats]:
     """Return centred heights: a number's straight line, or marks of the commonest labels."""
-    hats, rows = conditionals.hats[feature], conditionals.some_rows
-    if len(hats.knots) or hats.width <= 2:
+    term, rows = conditionals.terms[feature], conditionals.some_rows
+    if len(term.knots) or term.width <= 2:
         return [conditionals.straight[feature]]
-    levels, seen = np.arange(hats.width), hats.index[rows]
+    levels, seen = np.arange(term.width), term.index[rows]
     return [(levels == level) - np.mean(seen == level) for level in levels[:_CELLS]]
 
 
@@ -223,27 +208,23 @@ def _credited_table(
     conditionals: Conditionals, feature: str, shap: Floats
 ) -> tuple[Floats, Ints, Ints] | None:
     """Return a coarse table of the strongest interaction in `shap`, and each row's place in it."""
-    rows, hats = conditionals.some_rows, conditionals.hats
-    mass, values, mine = conditionals.sample.mass[rows], shap[rows], hats[feature].take(rows)
+    rows, terms = conditionals.some_rows, conditionals.terms
+    mass, values, mine = conditionals.sample.mass[rows], shap[rows], terms[feature].take(rows)
     best, most = None, 1e-6 * mass @ values**2
-    weighted = mass * (values - Additive([mine]).project(values, mass))
+    weighted = mass * (values - mine.times(least_squares(Design([mine]), values, mass)))
     start = _CELLS * _cells(mine)
-    for partner in (name for name in hats if name != feature):
-        cell = start + _cells(hats[partner], rows)
+    for partner in (name for name in terms if name != feature):
+        cell = start + _cells(terms[partner], rows)
         size = np.bincount(cell, mass, _CELLS**2)
         means = np.bincount(cell, weighted, _CELLS**2) / np.where(size > 0, size, 1)
         if (strength := size @ means**2) > most:
             best, most = (means.reshape(_CELLS, _CELLS), partner), strength
-    return best and (best[0], _cells(hats[feature]), _cells(hats[best[1]]))
+    return best and (best[0], _cells(terms[feature]), _cells(terms[best[1]]))
 
 
-def _cells(hats: Hats, rows: Ints | None = None) -> Ints:
+def _cells(term: Term, rows: Ints | None = None) -> Ints:
     """Cut numbers into a few ranges, and keep the commonest labels apart."""
-    index = hats.index if rows is None else hats.index[rows]
-    if len(hats.knots) == 0:
+    index = (term.index if rows is None else term.index[rows]).astype(np.int32)
+    if len(term.knots) == 0:
         return np.minimum(index, _CELLS - 1)
-    return np.minimum(index * _CELLS // max(hats.width - 1, _CELLS), _CELLS - 1)
-
-
-def _tail(estimate: float, variance: float) -> float:
-    return float(special.ndtr(-estimate / np.sqrt(variance))) if variance > 0 else 1.0
+    return np.minimum(index * _CELLS // max(term.width - 1, _CELLS), _CELLS - 1)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.frames import Table, require_columns
@@ -24,13 +23,15 @@ from shapaudit.explain.permutation.shuffles import (
     predicted_blocks,
     shuffle,
 )
+from shapaudit.inference.constants import FOLDS_UNDER_NULL
 from shapaudit.inference.intervals import Inference, critical_value
 from shapaudit.learning.conditional import Conditionals
 from shapaudit.limits import check_limit
 from shapaudit.models.read import read_model
+from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family, choose_family
+from shapaudit.regression.terms import as_term
 from shapaudit.runtime.threads import parallel_map, running
-from shapaudit.stats.hats import Additive, as_hats
 
 Within = str | Sequence[str] | None
 
@@ -156,15 +157,15 @@ def permute(
         blocked = _Blocking(sample, () if automatic else names, given, repeats)
         blockings = [blocked, _Blocking(sample, (), None, few)]
 
-    def rise(features: list[str], blocking: _Blocking, found: Shuffles) -> tuple[Floats, float]:
+    def rise(features: list[str], blocking: _Blocking, found: Shuffles) -> tuple[Floats, Inference]:
         changes, kept = found.changes, 1.0
         if controls := blocking.controls(features):
             leak, chance = found.explained(controls, sample.mass)
             changes, kept = measure.corrected(changes, -leak), max(1 - chance, 0.5)
-        rises, variance = measure.rise(changes, found.donors, found.block, seed)
-        return rises / kept, variance / kept**2
+        rises, mean = measure.rise(changes, found.donors, found.block, seed)
+        return rises / kept, replace(mean, covariance=mean.covariance / kept**2)
 
-    def one(player: int) -> list[tuple[Floats, float]]:
+    def one(player: int) -> list[tuple[Floats, Inference]]:
         features = [sample.features[j] for j in players.members(player)]
         schemes = [
             Scheme(partial(b.blocks, features), b.repeats, np.random.default_rng([seed, player]))
@@ -173,17 +174,19 @@ def permute(
         found = shuffle(pieces, features, sample.mass, *schemes)
         return list(map(partial(rise, features), blockings, found))
 
-    def result(blocking: _Blocking, found: Sequence[tuple[Floats, float]]) -> PermutationImportance:
-        rises, variances = zip(*found, strict=True)
-        # Each fold's model learnt from the other folds' outcomes, which can double the variance.
-        variance = np.array(variances) * (1 if len(pieces) == 1 else 2)
-        inference = Inference(np.mean(rises, axis=1), np.diag(variance), level)
+    def result(
+        blocking: _Blocking, found: Sequence[tuple[Floats, Inference]]
+    ) -> PermutationImportance:
+        rises, means = zip(*found, strict=True)
+        variance = np.array([mean.variance for mean in means])
+        variance *= 1 if len(pieces) == 1 else FOLDS_UNDER_NULL
+        inference = Inference(np.mean(rises, axis=1), variance, level, means[0].dof)
         return PermutationImportance(
             features=players.names,
             importance=measure.reported(inference.estimate),
             lower=measure.reported(inference.lower),
             upper=measure.reported(inference.upper),
-            p_value=np.where(inference.estimate == 0, 1.0, special.ndtr(-inference.z)),
+            p_value=inference.p_positive,
             shuffles=measure.reported(np.array(rises)),
             loss=measure.name,
             baseline=measure.baseline,
@@ -226,12 +229,12 @@ class _Blocking:
             )
         return block
 
-    def controls(self, features: Sequence[str]) -> Additive | None:
+    def controls(self, features: Sequence[str]) -> Design | None:
         if self.conditionals is not None:
             return self.conditionals.controls(features)
         columns = self._columns(features)
-        terms = [as_hats(column, self.sample.mass, _KNOTS) for _, column in columns.items()]
-        return Additive(terms) if terms else None
+        terms = [as_term(column, self.sample.mass, _KNOTS) for _, column in columns.items()]
+        return Design(terms) if terms else None
 
     def _columns(self, features: Sequence[str]) -> pd.DataFrame:
         return self.sample.table[[n for n in dict.fromkeys(self.names) if n not in features]]

@@ -14,10 +14,12 @@ from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError
 from shapaudit.learning.association import explained
 from shapaudit.plots.redundancy import plot_redundancy
+from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family, choose_family
+from shapaudit.regression.solver import solve
+from shapaudit.regression.terms import Term, as_term
 from shapaudit.result import About, Result
 from shapaudit.runtime.threads import parallel_map, running
-from shapaudit.stats.hats import Hats, as_hats, solve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -142,36 +144,36 @@ def redundancy_of(sample: Sample, family: Family, *, linkage: str = "single") ->
     response = response - np.average(response, weights=mass)
     count = int(np.clip(len(sample) / 40, 4, 256))
 
-    def fit(column: pd.Series) -> tuple[Hats, Floats, float]:
-        hats = as_hats(column, mass, count)
-        return hats, *_fit_alone(hats, response, mass)
+    def fit(column: pd.Series) -> tuple[Term, Floats, float]:
+        term = as_term(column, mass, count)
+        return term, *_fit_alone(term, response, mass)
 
     columns = [sample.frame[name] for name in sample.features]
-    hats, heights, strength = zip(*parallel_map(fit, columns, "Redundancy"), strict=True)
+    terms, heights, strength = zip(*parallel_map(fit, columns, "Redundancy"), strict=True)
 
     def fits(rows: slice) -> Floats:
-        pairs = zip(hats, heights, strict=True)
-        return np.column_stack([column.take(rows).evaluate(curve) for column, curve in pairs])
+        pairs = zip(terms, heights, strict=True)
+        return np.column_stack([column.take(rows).times(curve) for column, curve in pairs])
 
-    shares = explained(fits, hats, mass)
+    shares = explained(fits, terms, mass)
     matrix = 1 - np.maximum(shares, shares.T)
     np.fill_diagonal(matrix, 0.0)
-    tree = hierarchy.linkage(squareform(matrix), linkage) if len(hats) > 1 else np.zeros((0, 4))
+    tree = hierarchy.linkage(squareform(matrix), linkage) if len(terms) > 1 else np.zeros((0, 4))
     return Redundancy(sample.features, matrix, tree, np.array(strength))
 
 
-def _fit_alone(hats: Hats, response: Floats, mass: Floats) -> tuple[Floats, float]:
+def _fit_alone(term: Term, response: Floats, mass: Floats) -> tuple[Floats, float]:
     """Fit a centred response on one column, and return the heights at its knots and the R².
 
     Of several ever coarser sets of knots, that with the least estimated error on new rows is kept:
     noise in this fit would count as something that no other feature can reproduce.
     """
-    gram, totals = hats.cross(hats, mass), hats.totals(mass * response)
-    noise = hats.cross(hats, (mass * response) ** 2)
-    count = len(hats.knots)
-    best, most = np.zeros(hats.width), -np.inf
+    design, totals = Design([term]), term.totals(mass * response)
+    gram, noise = design.gram(mass), design.gram((mass * response) ** 2)
+    count = len(term.knots)
+    best, most = np.zeros(term.width), -np.inf
     for kept in {min(count, 2**power + 1) for power in range(9)}:
-        merge = np.eye(hats.width)
+        merge = np.eye(term.width)
         if kept < count:
             places = np.linspace(0, count - 1, kept)
             coarse = [np.interp(np.arange(count), places, peak) for peak in np.eye(kept)]

@@ -48,7 +48,8 @@ class PermutationImportance(Result):
     @property
     def varies(self) -> str:
         fixed = "cross-fitted models are" if self.cross_fitted else "model is"
-        return f"{self.level:.0%} intervals let the rows and the shuffles vary; the {fixed} fixed."
+        varying = f"{100 * self.level:g}% intervals let the rows and the shuffles vary"
+        return f"{varying}; the {fixed} fixed."
 
     def table(self) -> pd.DataFrame:
         """Return feature, importance, lower, upper and p_value, the most important first.

@@ -9,13 +9,11 @@ import pandas as pd
 
 from shapaudit.arrays import Bools, Floats, Ints, narrow
 from shapaudit.data.columns import is_categorical, level_codes, numbers
+from shapaudit.inference.constants import BLOCK_ROWS, BLOCK_WIDTH
 from shapaudit.learning.conditional import Conditional
 from shapaudit.models.model import Scored
-from shapaudit.stats.hats import Additive, solve
-
-BLOCK_ROWS = 24
-_BLOCK_WIDTH = 0.5  # In standard deviations of what the other features leave unexplained.
-
+from shapaudit.regression.design import Design
+from shapaudit.regression.solver import solve
 
 Pieces = Sequence[tuple[Ints, Scored]]
 """Rows of a sample, each set with the model scored on it. Together they hold each row once, and
@@ -32,7 +30,7 @@ class Shuffles:
     changes: Floats
 
     def explained(
-        self, curves: Additive, mass: Floats, gram: Floats | None = None
+        self, curves: Design, mass: Floats, gram: Floats | None = None
     ) -> tuple[Floats, float]:
         """Return the part of each change that is a difference in `curves` between the two rows.
 
@@ -48,9 +46,11 @@ class Shuffles:
         others = 1 - np.bincount(self.block, mass**2) / size**2
         moved = mass * others[self.block] * self.changes.mean(axis=0)
         moved -= mass * (np.bincount(self.block, moved) / size)[self.block]
-        gram = curves.gram_within(self.block, mass, curves.gram(mass) if gram is None else gram)
+        gram = curves.gram(mass) if gram is None else gram
+        # A little is left of each sum, so that rounding cannot take a difference below zero.
+        gram = gram + 1e-7 * np.diag(gram.diagonal()) - curves.between(self.block, mass)
         solved = solve(gram, np.column_stack([gram, curves.totals(moved)]), mass.mean() / 1000)
-        known = curves.evaluate(solved[:, -1])
+        known = curves.times(solved[:, -1])
         return known - known[self.donors], np.trace(solved) / max(len(mass) - len(size), 1)
 
 
@@ -91,7 +91,7 @@ def predicted_blocks(found: Conditional, rows: Ints) -> Ints:
     """Put together those of `rows` in which the other features predict nearly the same value."""
     prediction, residual = found.prediction[rows], found.residual[rows]
     residual = residual[~np.isnan(residual)]
-    width = _BLOCK_WIDTH * np.sqrt(np.mean(residual**2)) if len(residual) else 0.0
+    width = BLOCK_WIDTH * np.sqrt(np.mean(residual**2)) if len(residual) else 0.0
     cell = np.floor(prediction / width) if width > 0 else prediction
     return _split(pd.factorize(cell)[0], prediction, BLOCK_ROWS)
 

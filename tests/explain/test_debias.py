@@ -10,36 +10,11 @@ from shapaudit.data.sample import as_sample
 from shapaudit.explain.importance.basis import Basis
 from shapaudit.explain.importance.debias import Correction
 from shapaudit.inference.ranks import confirmed_orderings
+from shapaudit.inference.squares import folding_bias, score_interval
 from shapaudit.learning.crossfit import Fold, cross_fit
 from shapaudit.models.read import read_model
 from shapaudit.regression.families import FAMILIES
-from shapaudit.stats.design import Design, indicators
-from shapaudit.stats.magnitudes import fold_over, score_interval
 from shapaudit.trees.rules import LAST
-
-
-def whole(design):
-    dense = design.dense.T.astype(float)
-    return dense if design.levels is None else np.hstack([dense, design.levels.toarray()])
-
-
-@pytest.mark.parametrize("level_count", [0, 700])
-def test_design_products_equal_those_of_the_whole_matrix(level_count):
-    rng = np.random.default_rng(0)
-    rows = 1500
-    levels = indicators(rng.integers(-1, level_count, rows), level_count) if level_count else None
-    design = Design(rng.normal(size=(4, rows)).astype(np.float32), levels)
-    B, w, groups = whole(design), rng.random(rows), rng.integers(0, 40, rows)
-    c = rng.normal(size=design.width)
-    M = np.outer(c, c) + np.eye(len(c))
-    sums = pd.DataFrame(B * w[:, None]).groupby(groups).sum().to_numpy()
-
-    assert_allclose(design.gram(w), B.T * w @ B, atol=1e-9)
-    assert_allclose(design.totals(w), w @ B, atol=1e-9)
-    assert_allclose(design.times(c), B @ c, atol=1e-9)
-    assert_allclose(design.quadratic(M), (B @ M * B).sum(axis=1), atol=1e-9)
-    assert_allclose(whole(design.by_cluster(w, groups)), sums, atol=1e-6)
-    assert_allclose(design.rows(np.array([7, 3])), B[[7, 3]].T)
 
 
 def test_shap_of_a_product_equals_enumeration():
@@ -90,12 +65,12 @@ def test_the_bordered_step_equals_a_separate_regression_for_each_feature(monkeyp
     root = np.sqrt(fold.sample.mass * mean)
 
     for player in range(4):
-        B = np.column_stack([whole(basis.design)[:, shared], fold.attribution(LAST)[:, player]])
+        B = np.column_stack([basis.design.full().T[:, shared], fold.attribution(LAST)[:, player]])
         ridge = np.diag(np.sqrt(np.append(basis.ridge[shared], 0) * (root @ root)))
         working = np.append((fold.sample.response / mean - 1) * root, np.zeros(len(ridge)))
         step = np.linalg.lstsq(np.vstack([B * root[:, None], ridge]), working, 1e-6)[0]
         columns, shap = basis.shap_of(player)
-        expected = whole(shap) @ step[np.searchsorted(shared, columns)]
+        expected = shap.full().T @ step[np.searchsorted(shared, columns)]
         expected += (1 + step[-1]) * fold.attribution()[:, player]
         expected -= basis.share @ expected
         assert_allclose(correction.effect(player).values, expected, atol=1e-5)
@@ -110,7 +85,7 @@ def test_the_score_interval_ends_where_the_estimate_is_just_within_reach():
 def test_fold_over_is_what_noise_adds_to_an_absolute_value():
     values, sd = np.array([0.0, -0.5, 2.0, 1.0]), np.array([1.0, 1.0, 1.5, 0.0])
     noisy = values + sd * np.random.default_rng(0).normal(size=(400_000, 4))
-    assert_allclose(fold_over(values, sd), np.abs(noisy).mean(axis=0) - abs(values), atol=0.01)
+    assert_allclose(folding_bias(values, sd), np.abs(noisy).mean(axis=0) - abs(values), atol=0.01)
 
 
 def test_some_ordering_of_equals_is_confirmed_in_one_sample_in_twenty():

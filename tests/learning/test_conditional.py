@@ -8,33 +8,12 @@ from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import as_sample
 from shapaudit.learning.association import has_pattern
 from shapaudit.learning.conditional import Conditionals
-from shapaudit.stats.hats import Additive, as_hats
+from shapaudit.regression.terms import as_term
 
 
 def normals(rows, names, seed=0):
     rng = np.random.default_rng(seed)
     return rng, pd.DataFrame(rng.normal(size=(rows, len(names))), columns=list(names))
-
-
-@pytest.mark.parametrize("clustered", [False, True])
-def test_sums_over_hats_equal_those_of_a_dense_design(clustered):
-    rng = np.random.default_rng(0)
-    x = np.where(rng.random(300) < 0.1, np.nan, rng.exponential(size=300))
-    labels = pd.Series(rng.choice(["a", "b", "c", None], 300))
-    weights, values = rng.random(300), rng.normal(size=300)
-    curve, levels = as_hats(pd.Series(x), weights, 6), as_hats(labels, weights, 6)
-    peaks = [np.nan_to_num(np.interp(x, curve.knots, peak)) for peak in np.eye(len(curve.knots))]
-    dense = np.column_stack([*peaks, np.isnan(x), np.eye(4)[levels.index]])
-    groups = np.arange(300) // (3 if clustered else 1)
-    totals = pd.DataFrame(dense * values[:, None]).groupby(groups).sum().to_numpy()
-    design, heights = Additive([curve, levels]), rng.normal(size=dense.shape[1])
-
-    assert labels.groupby(levels.index).nunique(dropna=False).eq(1).all()
-    assert_allclose(design.gram(weights), dense.T * weights @ dense, atol=1e-5)
-    assert_allclose(design.totals(values), values @ dense, atol=1e-5)
-    assert_allclose(design.evaluate(heights), dense @ heights, atol=1e-6)
-    covariance = design.covariance(values, groups if clustered else None)
-    assert_allclose(covariance, totals.T @ totals, atol=1e-5)
 
 
 def test_prediction_follows_sums_products_steps_and_nested_labels():
@@ -68,7 +47,7 @@ def test_a_pattern_is_found_in_pairs_or_fine_detail_but_not_in_noise(signal, lea
         rng, X = normals(5000, "abcd", seed)
         mass = rng.uniform(0.5, 2, len(X))
         residual = signal(X) + rng.normal(size=len(X)) * (0.5 + 0.4 * np.abs(X.d))
-        columns = [as_hats(X[name], mass, 10) for name in X]
+        columns = [as_term(X[name], mass, 10) for name in X]
         found.append(has_pattern(columns, residual.to_numpy(), mass))
     assert least <= np.mean(found) <= most
 

@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from shapaudit.arrays import Floats, Ints
-from shapaudit.inference.intervals import infer
+from shapaudit.arrays import Floats
+from shapaudit.data.sample import Sample
+from shapaudit.inference.covariance import score_sums
 
 Estimate = tuple[float, Floats]
 """A number, and per-row scores whose sum is its error to first order."""
+
+UNBOUNDED = (-np.inf, np.inf)
 
 
 def mean_of(values: Floats, share: Floats) -> Estimate:
@@ -15,7 +18,7 @@ def mean_of(values: Floats, share: Floats) -> Estimate:
     return mean, share * (values - mean)
 
 
-def ratio(top: Estimate, bottom: Estimate) -> Estimate:
+def quotient(top: Estimate, bottom: Estimate) -> Estimate:
     """Divide one estimate by another."""
     value = top[0] / bottom[0]
     return value, (top[1] - value * bottom[1]) / bottom[0]
@@ -26,7 +29,10 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     return first[0] - second[0], first[1] - second[1]
 
 
-def interval(estimate: Estimate, groups: Ints | None, level: float) -> dict[str, float]:
-    """Return the estimate and its bounds, as part of a table's row."""
-    found = infer(np.array([estimate[0]]), estimate[1], groups=groups, level=level)
-    return {"estimate": estimate[0], "lower": found.lower[0], "upper": found.upper[0]}
+def interval(
+    estimate: Estimate, sample: Sample, level: float, within: tuple[float, float] = UNBOUNDED
+) -> dict[str, float]:
+    """Return the estimate and its bounds, kept `within` its range, as part of a table's row."""
+    found = score_sums(estimate[1], sample.groups, sample.mass).inference(estimate[0], level)
+    values = np.clip([found.estimate, found.lower, found.upper], *within)
+    return dict(zip(("estimate", "lower", "upper"), values.tolist(), strict=True))

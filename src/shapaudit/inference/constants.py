@@ -1,0 +1,87 @@
+"""Every constant that was set by simulation, with its reason.
+
+Each heading names the study that measures the constants under it: a check of the proving ground,
+run as `python -m benchmarks.proving --checks NAME`.
+"""
+
+# Clusters. Study: every check, on clustered and panel rows.
+
+LEAST_DOF = 3.0
+"""The fewest degrees of freedom of one thin band, if others have more. Its variance has a floor."""
+MOST_LEVERAGE = 0.95
+"""Past this, a residual is mostly rounding, and restoring its variance would only add noise."""
+
+# Dependence between folds. Each fold's learner saw the outcomes that the other folds score.
+
+FOLDS_UNDER_NULL = 2.0
+"""The factor on the variance of a test along a direction that the learner chose. Two folds that
+each steer the other's test count the same product twice, so it is also the bound in theory."""
+FOLDS_ELSEWHERE = 1.15
+"""The factor on the variance of an estimate, of which the learner's error is only a part."""
+
+# Population importance. Study: population_importance.
+
+UNLEARNT = 0.5
+"""For the detail that the learner finds beyond the basis, it misses about half as much again."""
+MISFIT_PIECES = 1500
+"""Misfit averages out no better than so many independent rows would."""
+MISFIT_PIECES_ALONG = 300
+"""The same along the learner's own direction, which seeks the misfit out."""
+FLATTENING = 0.7
+"""Leaving variance v out of a logistic model divides theta by 1 + 0.35 v. A binary outcome shows so
+little that v can be twice the detail found."""
+PLAIN_COLUMNS = 8
+"""Columns past a plain curve's stand for sharp curves and interactions, which leave more misfit."""
+MOST_MISFIT = 30
+"""The most columns' worth of noise that is allowed for as misfit."""
+CLEAR_PAIR = 30
+"""An interaction's variance, in units of noise, past which its ridge fades."""
+MOST_PAIR_CORRELATION = 0.85
+"""Past this, the product of two features only repeats their curves."""
+THIN_LEVELS = 0.05
+"""The variance of a typical level's step, past which its square is too noisy to correct by."""
+
+# Regressing a score after other terms. Studies: verdicts and interactions.
+
+LEAST_SHARE_LEFT = 1e-4
+"""A direction of which the other terms leave less than this share is only their misfit."""
+LEAST_ROWS_LEFT = 0.1
+"""A direction with less information than this many rows has no usable variance."""
+CURVE_MISFIT = 0.002
+"""Curves never fit exactly, and with little noise their misfit would pass for an interaction. This
+share of the prediction's spread is added to a pair's standard error."""
+RIVAL_MISFIT = 0.01
+"""The same for the surfaces of rival pairs, as a share of their size."""
+
+# Blocked shuffles and verdicts. Studies: permutation and verdicts.
+
+BLOCK_ROWS = 24
+"""Smaller blocks leave too few donors, and larger ones leak a neighbour's signal."""
+BLOCK_WIDTH = 0.5
+"""The widest block, in standard deviations of what the other features leave unexplained."""
+PATTERN_LEVEL = 0.02
+"""The p-value below which a pattern in a conditional's residuals is worth fitting trees to."""
+DISTINCT = 0.5
+"""With less of its variation its own, a feature may be hard to tell from its relatives."""
+NEAR_COPY = 0.1
+"""With less, its own part is small whatever its effect, so a small own part clears nothing."""
+COPY = 0.01
+"""With less, what is left of it may be only the error in predicting it."""
+
+# The GLM on bands. Studies: outcome_curve and relativities.
+
+WEAK_DIRECTION = 0.01
+"""With less of the information that its columns would have if they did not overlap, a direction
+only moves credit among features that repeat each other."""
+WEAK_DIRECTION_Z = 3.0
+"""The standard errors that a step along such a direction must pass to be kept."""
+
+# Causal effects. Studies: causal_effect and dose_response.
+
+FITTED_PER_TERM = 2
+"""Coefficients fitted for each column of the smooth fit: it allows for the steps and pairs that are
+chosen, and for the rows that are held out."""
+MOST_REPEATS = 4
+"""The most rows of a cluster that count as one in the learner's noise."""
+WEAK_INSTRUMENT = 20.0
+"""The first-stage F below which a normal interval undercovers."""

@@ -1,1 +1,0 @@
-"""Families, cross-fitting and the inference core."""
