@@ -57,7 +57,7 @@ def test_copies_of_a_row_in_one_cluster_add_no_precision(fitted):
     student = stats.t.ppf(0.975, len(X) - 1) / stats.norm.ppf(0.975) / np.sqrt(1 - 1 / len(X))
     assert_allclose(thrice.eval("upper - effect"), student * once.table().eval("upper - effect"))
     se = once.ice.std(axis=0) / np.sqrt(len(X))
-    assert_allclose(thrice["upper"] - thrice["effect"], 1.959964 * se, rtol=1e-5)
+    assert_allclose(thrice["upper"] - thrice["effect"], student * 1.959964 * se, rtol=1e-5)
 
 
 def test_three_views_share_one_scale_and_show_a_model_that_shrinks(fitted):
