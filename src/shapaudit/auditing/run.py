@@ -14,7 +14,7 @@ from shapaudit.auditing.verdicts import judge
 from shapaudit.causal.checks import check_causes
 from shapaudit.causal.graph import CausalGraph
 from shapaudit.data.batches import Whole
-from shapaudit.data.bins import LEAST_SHOWN_ROWS, Banding, Bands
+from shapaudit.data.bins import LEAST_SHOWN_ROWS, Banding, Bands, rating_bands
 from shapaudit.data.columns import is_categorical
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.ale_curve import accumulate_over
@@ -192,7 +192,9 @@ class Run:
             self.fit.family,
             basis="in-sample" if held is None else "held out",
             rival=rival if other is None else prices(other, sample)[rows],
-            bands=self.bands if held is None else None,
+            bands=self.bands
+            if held is None
+            else rating_bands(sample.take(rows), None, LEAST_SHOWN_ROWS),
             level=self.level,
         )
 

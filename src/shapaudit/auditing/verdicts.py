@@ -96,7 +96,7 @@ class Verdicts(Result):
 
     def plot(self, ax: "Axes | None" = None, *, top: int = 25) -> "Axes":
         """Draw the own parts of the `top` most used features against the threshold."""
-        label = f"Own part: typical effect ({'% ' * self.scale.relative}{self.scale.unit})"
+        label = f"Own part: typical effect {self.scale.unit}"
         shown = self.evidence().head(top)
         return plot_own_parts(shown, self.threshold, label, self.scale.relative, ax=ax)
 
@@ -168,7 +168,7 @@ def judge(
         strength=np.array([np.average(np.abs(v), weights=sample.mass) for v in credit.values()]),
         strength_name="Mean absolute SHAP value",
     )
-    scale = Scale.of(family, sample.target)
+    scale = Scale.of(family, sample.outcome)
     return Verdicts(cases, float(threshold), scale, level, permutation, redundancy)
 
 

@@ -278,9 +278,11 @@ def bands(column: pd.Series, mass: Floats, count: int = 10) -> Bands:
     return choose_cut(tally(column, mass), count)(column)
 
 
-def rating_bands(sample: Sample, choices: Choices = None) -> dict[str, Bands]:
+def rating_bands(sample: Sample, choices: Choices = None, least_rows: int = 1) -> dict[str, Bands]:
     """Cut every feature of `sample` into bands."""
-    return _cut_columns(choose_cuts(tallies(Whole(sample), sample.features), choices), sample.table)
+    return _cut_columns(
+        choose_cuts(tallies(Whole(sample), sample.features), choices, least_rows), sample.table
+    )
 
 
 def _cut_columns(cuts: Mapping[str, Cut], table: pd.DataFrame) -> dict[str, Bands]:

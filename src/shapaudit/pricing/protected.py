@@ -9,7 +9,7 @@ import pandas as pd
 
 from shapaudit.arrays import Floats
 from shapaudit.data.batches import Whole, tallies
-from shapaudit.data.bins import Bands, Choices, choose_cuts
+from shapaudit.data.bins import LEAST_SHOWN_ROWS, Bands, Choices, choose_cuts
 from shapaudit.data.columns import is_categorical
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
@@ -63,7 +63,7 @@ class Attribute:
             for name, t in counted.items()
         }
         found = {}
-        for name, cut in choose_cuts(counted, usual | dict(choices)).items():
+        for name, cut in choose_cuts(counted, usual | dict(choices), LEAST_SHOWN_ROWS).items():
             found[name] = attribute = cls(sample, cut(sample.table[name]), level)
             if len(cut.labels) < 2 or attribute.rows[attribute.reference] < _FEWEST_ROWS:
                 raise InputError(
