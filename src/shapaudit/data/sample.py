@@ -127,7 +127,8 @@ def as_sample(
     table, index = as_frame(X, name), row_labels(X)
     options = (y, weights, exposure, offset, groups)
     taken = {option for option in options if isinstance(option, str)}
-    lists = tuple(str(name) for name, column in table.items() if _holds_lists(column))
+    objects = (str(name) for name, dtype in table.dtypes.items() if dtype.kind == "O")
+    lists = tuple(name for name in objects if _holds_lists(table[name]))
     taken.update(lists)
     features = tuple(column for column in table.columns if column not in taken)
     fields: dict[str, Any] = {"weights": np.ones(len(table)), "index": index, "lists": lists}

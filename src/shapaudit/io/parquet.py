@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +59,11 @@ class _File:
 
     def recorded(self, name: str) -> dict[str, Any]:
         """Return what pandas recorded of a column."""
-        found = (each for each in self.pandas.get("columns", ()) if each.get("field_name") == name)
-        return next(found, {})
+        return self._recorded.get(name, {})
+
+    @cached_property
+    def _recorded(self) -> dict[str, dict[str, Any]]:
+        return {each.get("field_name"): each for each in self.pandas.get("columns", ())}
 
     def is_empty(self, name: str) -> bool:
         pieces = self.fragment.to_batches(columns=[name], use_threads=False)
