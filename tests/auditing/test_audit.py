@@ -86,7 +86,7 @@ def test_a_model_that_takes_the_exposure_is_refused(book):
 
 def test_a_classifier_of_the_other_label_is_refused(book):
     table = book[["strong", "idle"]].assign(status=np.where(book["claims"] > 0, "claim", "no"))
-    model = LogisticRegression().fit(table[["strong", "idle"]], table["status"])
+    model = LogisticRegression().fit(table[["strong", "idle"]], table["status"] == "no")
     with pytest.raises(sa.ModelError, match="other label"):
         sa.audit(table, "status", model=model)
 

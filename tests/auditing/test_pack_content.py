@@ -144,6 +144,23 @@ def test_positive_turns_the_effects_and_every_format_names_it(tmp_path):
     assert not re.search(r"\d% (of|on) (the odds|expected)", page)
 
 
+def test_every_format_gives_the_share_of_levels_that_the_model_does_not_know(tmp_path):
+    X, rng = factors(1000)
+    X["area"] = pd.Categorical(rng.choice(["n", "s"], 1000))
+    y = X["a"] + (X["area"] == "n") + rng.normal(size=1000)
+    model = lgb.LGBMRegressor(n_estimators=5, verbose=-1).fit(X, y)
+    X["area"] = X["area"].cat.add_categories("w").mask(X.index < 25, "w")
+    audit = sa.audit(X, y, model=sa.as_model(model, new_levels=True), compare_model=model, n_jobs=1)
+    pack, book, page = saved(audit, tmp_path)
+    assert pack["unknown_share"] == audit.shap.unknown_share == 0.025
+    for text in (pack["summary"]["scope"], book["Relativities"][1][0], page):
+        assert "2.5% of rows have a level that the model does not know" in text
+    assert any("2.5% of rows" in caution for caution in pack["summary"]["cautions"])
+    assert (
+        "model=shapaudit.as_model(model, new_levels=True)" in pack["provenance"]["To run it again"]
+    )
+
+
 def test_rows_of_zero_exposure_are_counted_and_change_no_rate():
     X, rng = factors(1500)
     X["years"] = np.where(X.index < 30, 0, rng.uniform(0.5, 1, 1500))
@@ -217,7 +234,7 @@ def test_every_option_that_changes_the_results_is_recorded():
     )
     model = LogisticRegression().fit(X[NAMES], X["y"])
     options = {"exposure": "e", "weights": "w", "offset": "o", "groups": "g", "positive": "z"}
-    options |= {"model": model, "compare_model": model, "output": 0, "held_out": True}
+    options |= {"model": model, "compare_model": model, "output": "z", "held_out": True}
     options |= {"features": NAMES, "drop": ["d"], "categorical": ["a"], "protected": ["p"]}
     options |= {
         "family": "binomial",

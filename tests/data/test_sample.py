@@ -132,6 +132,14 @@ def test_positive_chooses_the_label_coded_one(book, values, positive, named):
     assert (sample.y.tolist(), sample.positive) == ([1, 0, 0], named)
 
 
+@pytest.mark.parametrize("names", [[2019, 2020, 2021], [("p", "x"), ("p", "y"), ("q", "w")]])
+def test_a_whole_number_or_a_tuple_names_a_column(names):
+    table = pd.DataFrame([[1, 2, 3], [4, 5, 6]], columns=pd.Index(names))
+    sample = as_sample(table, names[1], weights=names[2])
+    assert (sample.y.tolist(), sample.mass.tolist()) == ([2, 5], [3, 6])
+    assert sample.features == (str(names[0]),)
+
+
 def test_a_row_with_zero_exposure_has_no_mass(book):
     sample = as_sample(book, "n", exposure=[2, 0, 4])
     assert (sample.mass.tolist(), sample.response.tolist()) == ([2, 0, 4], [0, 0, 0.25])

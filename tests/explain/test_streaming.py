@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from games import policies
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
 from pyarrow.parquet import read_schema
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -196,6 +196,24 @@ def test_interaction_values_are_written_and_add_up(model, tmp_path):
     assert_allclose(found["age:power"], 2 * expected.values[:, 0, 2])
     assert_allclose(found.sum(axis=1) + written.base_value, model.predict(X[5:50], raw_score=True))
     assert found.index.tolist() == list(range(5, 50))
+
+
+def test_the_class_and_the_share_of_unknown_levels_are_stated_over_all_batches(path):
+    model = LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(
+        X, np.where(y > np.median(y), "hit", "miss")
+    )
+    table = X.assign(fuel=X["fuel"].cat.add_categories("steam").mask(X.index % 100 > 93, "steam"))
+    table.loc[:1499, "fuel"] = X["fuel"][:1500].to_list()
+    table.to_parquet(path)
+    out, pairs = path.with_name("shap.parquet"), sa.shap_interactions(model, table)
+    whole = sa.shap_values(model, table)
+    for found in (whole, sa.shap_values(model, path), sa.shap_values(model, path, out=out), pairs):
+        assert (found.positive, found.unknown_share) == ("miss", pytest.approx(0.03))
+        assert "'miss' is coded 1. 3% of rows" in repr(found)
+        assert found.plot().texts[-1].get_text() == found.notes
+    for ax in (whole.dependence("age"), whole.waterfall(0)):
+        assert ax.texts[-1].get_text() == whole.notes
+    assert json.loads(read_schema(out).metadata[b"shapaudit"])["positive"] == "miss"
 
 
 def test_a_numeric_hive_key_is_a_number_to_the_model(tmp_path):

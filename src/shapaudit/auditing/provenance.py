@@ -63,10 +63,8 @@ def _written(name: str, value: Any, path: Path | None) -> str:
     A file is written without its folders, which can name a person or a client.
     """
     if isinstance(value, Declared):
-        words, unset = [_written(name, value.model, path)], Declared(None)
-        for option, given in vars(value).items():
-            if option != "model" and given != getattr(unset, option):
-                words.append(f"{option}={_written(option, given, None)}")
+        words = [_written(name, value.model, path)]
+        words += [f"{option}={_written(option, v, None)}" for option, v in value.options.items()]
         return f"shapaudit.as_model({', '.join(words)})"
     if path is not None:
         return repr(path.name)

@@ -19,6 +19,7 @@ from shapaudit.explain.shap.result import ShapValues
 from shapaudit.explain.shap.values import shap_values
 from shapaudit.models.model import Model
 from shapaudit.models.read import read_model
+from shapaudit.models.scales import for_ratios
 from shapaudit.pricing.factor_sums import Batch
 from shapaudit.pricing.factor_table import Relativities
 from shapaudit.pricing.relativities import relativities_of
@@ -108,7 +109,7 @@ class SHAPRelativities:
                 'interval to cover. Pass feature_perturbation="interventional".'
             )
         self._sample = as_sample(X, exposure=exposure)
-        self._model = read_model(model, self._sample).select(None)
+        self._model = for_ratios(read_model(model, self._sample).select(None), self._sample.table)
         self._background = background_data
         self._categorical = list(categorical_features or ())
         require_columns(self._model.features, continuous_features or (), "In continuous_features,")

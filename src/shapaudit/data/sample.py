@@ -11,7 +11,15 @@ import pandas as pd
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
 from shapaudit.data.columns import is_categorical, label, level_codes, numbers
-from shapaudit.data.frames import Table, as_array, as_frame, has_names, require_columns, restorer
+from shapaudit.data.frames import (
+    Table,
+    as_array,
+    as_frame,
+    as_name,
+    has_names,
+    require_columns,
+    restorer,
+)
 from shapaudit.errors import InputError
 
 PerRow = Any
@@ -125,7 +133,8 @@ def as_sample(
     mass.
     """
     table, index = as_frame(X, name), row_labels(X)
-    options = (y, weights, exposure, offset, groups)
+    options = [as_name(option, table.columns) for option in (y, weights, exposure, offset, groups)]
+    y, weights, exposure, offset, groups = options
     taken = {option for option in options if isinstance(option, str)}
     objects = (str(name) for name, dtype in table.dtypes.items() if dtype.kind == "O")
     lists = tuple(name for name in objects if _holds_lists(table[name]))

@@ -10,7 +10,7 @@ import narwhals as nw
 import pandas as pd
 
 from shapaudit.data.batches import EMPTY, Batches, Whole
-from shapaudit.data.frames import Table
+from shapaudit.data.frames import Table, as_name
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError
 from shapaudit.io.parquet import ParquetTable
@@ -80,6 +80,7 @@ def as_batches(
             f"{name} is read in batches, across which clusters cannot be followed. Leave out "
             "`groups`, or load the table into memory."
         )
+    options = {option: as_name(value) for option, value in options.items()}
     for option, value in options.items():
         if not isinstance(value, str | None):
             raise InputError(

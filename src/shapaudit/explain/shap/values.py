@@ -209,7 +209,10 @@ def _set_up(
         reference = as_batches(
             background, weights=weights, exposure=exposure, name="The background"
         )
-        samples, roles = as_batches(X), {o for o in (weights, exposure) if isinstance(o, str)}
+        samples, roles = (
+            as_batches(X),
+            set(reference.first.table) - set(reference.first.with_lists().features),
+        )
     if keys := as_names(keys):
         samples = samples.derive(partial(_keyed, keys))
     first = samples.first.with_lists()
