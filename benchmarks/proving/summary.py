@@ -48,15 +48,15 @@ def width_over_needed(cases: pd.DataFrame) -> float:
 
 
 def _worst_kind(cases: pd.DataFrame) -> str:
-    """Name the kind of world, of two worlds or more, that is furthest from the promise."""
+    """Name the kind of world, of five worlds or more, that is clearly furthest from the promise."""
     found = [
         (*_rate(part), f"{kind}={value}")
         for kind in KINDS
         for value, part in cases.groupby(kind)
-        if 1 < part["seed"].nunique() < cases["seed"].nunique()
+        if 5 <= part["seed"].nunique() < cases["seed"].nunique()
     ]
     rate, error, excess, name = max(found, key=lambda row: row[2], default=(0, 0, 0, ""))
-    return f"{name} {rate:.0%} ±{100 * error:.0f}" if excess > 2 else ""
+    return f"{name} {rate:.0%} ±{100 * error:.0f}" if excess > 3 else ""
 
 
 def _worst_item(cases: pd.DataFrame) -> str:

@@ -36,7 +36,9 @@ def band_means(
     for name, places in table.groupby("feature").indices.items():
         column = world.X[name].iloc[rows]
         own = mass * np.asarray(values[name] if values.ndim == 2 else values)[rows]
-        for place, label in zip(places, table["level"].iloc[places], strict=True):
-            inside = members(column, label)
+        labels = table["level"].iloc[places]
+        named = {label: members(column, label) for label in labels if label != "(other)"}
+        for place, label in zip(places, labels, strict=True):
+            inside = named[label] if label in named else ~np.any(list(named.values()), axis=0)
             found[place] = (own @ inside) / (mass @ inside)
     return found
