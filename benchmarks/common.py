@@ -4,8 +4,6 @@ import os
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -47,14 +45,6 @@ def made_up(rows, columns, seed=0):
         y += np.sin(column + j) * 2 / np.sqrt(1 + j)
     X[2::3] = np.round(3 * X[2::3])
     return pd.DataFrame(X.T, columns=[f"x{j}" for j in range(columns)], dtype=float), y
-
-
-def simulate(run, seeds, processes=1):
-    """Return `run(seed)` for each seed. `run` should itself use one thread."""
-    if processes == 1:
-        return [run(seed) for seed in seeds]
-    with ProcessPoolExecutor(processes, mp_context=get_context("spawn")) as pool:
-        return list(pool.map(run, seeds))
 
 
 def timed_cell(seconds, peer=None, rough=False):

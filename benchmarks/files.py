@@ -1,4 +1,4 @@
-"""Time to read a clean CSV file and give its columns roles, beside `pandas.read_csv`."""
+"""Time to read a clean CSV file, beside `pandas.read_csv`."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,8 +8,6 @@ import pandas as pd
 from common import best_time, show
 
 import shapaudit as sa
-from shapaudit.auditing.roles import assign_roles
-from shapaudit.io.files import load_table
 
 
 def tables(rows):
@@ -24,12 +22,10 @@ def tables(rows):
 
 
 def time_file(path):
-    loaded = load_table(path)
     return {
         "MB": path.stat().st_size / 1e6,
         "read_table (s)": best_time(lambda: sa.read_table(path)),
         "pandas.read_csv (s)": best_time(lambda: pd.read_csv(path)),
-        "roles (s)": best_time(lambda: assign_roles(loaded, target="claims")),
     }
 
 

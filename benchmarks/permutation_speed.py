@@ -1,4 +1,4 @@
-"""Permutation importance beside scikit-learn's and hidimstat's, and the cost of all verdicts.
+"""Permutation importance beside scikit-learn's and hidimstat's.
 
 python benchmarks/permutation_speed.py [ROWS]. Every method shuffles each feature five times and
 may use every core. Our times include reading the model; the blocked one includes the naive one.
@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import DATA, best_time, show
+from common import best_time, show
 from hidimstat import CFI
 from lightgbm import LGBMRegressor
 from sklearn.ensemble import RandomForestRegressor
@@ -18,11 +18,6 @@ from sklearn.linear_model import RidgeCV
 from xgboost import XGBRegressor
 
 import shapaudit as sa
-from shapaudit.auditing.verdicts import judge
-from shapaudit.data.sample import as_sample
-from shapaudit.learning.crossfit import cross_fit
-from shapaudit.models.read import read_model
-from shapaudit.regression.families import choose_family
 
 MODELS = {
     "LightGBM, 200 trees": partial(LGBMRegressor, n_estimators=200, verbose=-1),
@@ -72,30 +67,9 @@ def speed(rows=50_000, columns=12):
     return found
 
 
-def verdict_cost(name, sample):
-    """Time `judge` alone, given the SHAP values and the cross-fit that an audit already has."""
-    family = choose_family(sample)
-    objective = "poisson" if family.name == "poisson" else "l2"
-    model = LGBMRegressor(objective=objective, n_estimators=300, learning_rate=0.05, verbose=-1)
-    fit = best_time(partial(model.fit, sample.frame, sample.response, sample_weight=sample.mass))
-    scored = read_model(model, sample).on(sample.table)
-    shap = scored.own_attribution(sample.mass).values
-    ours = best_time(partial(judge, scored, shap, cross_fit(sample, family)))
-    return {"data": name, "verdicts (s)": ours, "one fit (s)": fit, "fits": ours / fit}
-
-
-def verdict_costs(rows=50_000):
-    samples = {f"{rows:,} rows, 150 features": as_sample(*draw(rows, 150, 0))}
-    if (path := DATA / "freMTPL2freq.parquet").exists():
-        data = pd.read_parquet(path).drop(columns="IDpol").astype({"VehGas": "category"})
-        samples["freMTPL2"] = as_sample(data, "ClaimNb", exposure="Exposure")
-    return [verdict_cost(name, sample) for name, sample in samples.items()]
-
-
 def main():
     rows = int(sys.argv[1]) if sys.argv[1:] else 50_000
     show(speed(rows))
-    show(verdict_costs(rows))
 
 
 if __name__ == "__main__":

@@ -11,16 +11,6 @@ import pandas as pd
 from common import DATA, best_time, show
 
 import shapaudit as sa
-from shapaudit.data.batches import Whole
-from shapaudit.data.bins import Banding
-from shapaudit.data.sample import as_sample
-from shapaudit.explain.effects.outcome_curve import outcome_curves
-from shapaudit.learning.crossfit import cross_fit
-from shapaudit.pricing.factor_sums import Batch
-from shapaudit.pricing.performance import performance_of
-from shapaudit.pricing.prices import prices, score
-from shapaudit.pricing.relativities import relativities_of
-from shapaudit.regression.families import FAMILIES
 
 
 def boost(X, y, exposure, trees, **settings):
@@ -41,21 +31,14 @@ def wide(rows=50_000):
 
 
 def speed(name, X, y, exposure):
-    """Time what an audit adds to the fits and SHAP values that it shares between methods."""
+    """Time relativities from the outcome, with their cross-fit, and performance."""
     models = []
     one_fit = best_time(lambda: models.append(boost(X, y, exposure, 300)), repeats=1)
-    sample = as_sample(X, y, exposure=exposure)
-    scored, fit = score(models[0], sample, None), cross_fit(sample, FAMILIES["poisson"])
-    shap, mean = scored.own_attribution(sample.mass).values, prices(scored, sample)
 
     def run():
-        banding = Banding.of(Whole(sample), sample.features)
-        bands = banding(sample.table)
-        curves = outcome_curves(fit, bands)
-        relativities_of(Batch(sample, scored, bands), banding, shap, curves=curves)
-        performance_of(sample, mean, fit.family, basis="in-sample", bands=bands)
+        sa.relativities(models[0], X, exposure, y=y)
+        sa.performance(models[0], X, y, exposure=exposure)
 
-    run()  # The folds keep their SHAP values, as they do in an audit.
     seconds = best_time(run, repeats=2)
     return {"data": name, "one fit (s)": one_fit, "pricing (s)": seconds, "fits": seconds / one_fit}
 

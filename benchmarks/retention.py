@@ -6,15 +6,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import xgboost as xgb
-from common import show, simulate
+from common import show
 from scipy.cluster.hierarchy import cophenet
 from scipy.spatial.distance import squareform
 
 import shapaudit as sa
-from shapaudit.causal.checks import check_causes
-from shapaudit.data.sample import as_sample
-from shapaudit.models.links import LOGIT
-from shapaudit.regression.families import FAMILIES
 
 WORLD = sa.datasets.retention
 PUBLISHED = pd.DataFrame.from_dict(
@@ -68,11 +64,10 @@ def merges(X, y):
 def run(seed, n=10_000):
     data = WORLD(n, seed)
     X, y = data.drop(columns=WORLD.outcome), data[WORLD.outcome]
-    values = np.asarray(sa.shap_values(published_model(X, y), X, n_jobs=1))
-    sample, binomial = as_sample(data, WORLD.outcome), FAMILIES["binomial"]
-    checks = check_causes(sample, binomial, WORLD.graph, values, X.columns, link=LOGIT, seed=seed)
-    table = checks.table().set_index("feature")
-    table["size"] = pd.Series(np.abs(values).mean(axis=0), X.columns)
+    model = published_model(X, y)
+    audit = sa.audit(data, WORLD.outcome, model=model, graph=WORLD.graph, seed=seed)
+    values, table = audit.shap.values, audit.causal.table().set_index("feature")
+    table["size"] = pd.Series(np.abs(values).mean(axis=0), audit.shap.feature_names)
     truth = sa.marginal_effects(WORLD, n, points=4, seed=seed, n_jobs=1).contrasts()
     table["truth"] = truth.set_index("feature")["effect"]
     covered = (table["lower"] <= table["truth"]) & (table["truth"] <= table["upper"])
@@ -98,7 +93,7 @@ def run(seed, n=10_000):
 
 def study(seeds):
     """Return a row per feature, and a row per claim."""
-    tables, claims = zip(*simulate(run, seeds), strict=True)
+    tables, claims = zip(*map(run, seeds), strict=True)
     features = []
     for name, published in PUBLISHED.iterrows():
         runs = pd.DataFrame([table.loc[name] for table in tables])

@@ -4,17 +4,11 @@ import sys
 
 import numpy as np
 import pandas as pd
-from common import show, simulate
+from common import show
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 
 import shapaudit as sa
-from shapaudit.auditing.verdicts import judge
-from shapaudit.data.sample import as_sample
-from shapaudit.learning.crossfit import cross_fit
-from shapaudit.models.read import read_model
-from shapaudit.regression.families import choose_family
-from shapaudit.runtime.threads import running
 
 
 def motor(seed, rows=10_000):
@@ -29,12 +23,7 @@ def forest(X, y, seed):
 
 def motor_verdicts(seed):
     X, y = motor(seed)
-    sample = as_sample(X, y)
-    with running(1):
-        scored = read_model(forest(X, y, seed), sample).on(sample.table)
-        shap = scored.own_attribution(sample.mass).values
-        crossfit = cross_fit(sample, choose_family(sample), seed=seed)
-        return judge(scored, shap, crossfit, seed=seed).table()
+    return sa.audit(X, y, model=forest(X, y, seed), seed=seed).verdicts()
 
 
 def agreement(repeats=30):
@@ -69,10 +58,10 @@ def retention_merges(seed):
 
 def main():
     seeds = range(int(sys.argv[1]) if sys.argv[1:] else 10)
-    found = pd.concat(simulate(motor_verdicts, seeds), ignore_index=True)
+    found = pd.concat(map(motor_verdicts, seeds), ignore_index=True)
     show(pd.crosstab(found.feature, found.verdict).reset_index())
     show(agreement())
-    show([pd.DataFrame(simulate(retention_merges, seeds)).sum().to_dict()])
+    show([pd.DataFrame(map(retention_merges, seeds)).sum().to_dict()])
 
 
 if __name__ == "__main__":
