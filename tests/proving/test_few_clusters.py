@@ -152,16 +152,8 @@ FITS = {
 }
 
 
-NOT_YET = pytest.mark.xfail(strict=True, reason="few clusters are not allowed for in full")
-UNWIDENED = ("ale", "actual", "price change by")
-
-
-def case(name, level):
-    fails = name.startswith(UNWIDENED) or (level == 0.9 and name != "interaction strength")
-    return pytest.param(name, level, marks=[NOT_YET] * fails)
-
-
-@pytest.mark.parametrize(("name", "level"), [case(n, level) for n in MEANS for level in LEVELS])
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("name", MEANS)
 def test_an_interval_for_a_mean_of_six_clusters_is_students(name, level):
     X, y, groups = clusters(6)
     found, values = MEANS[name](X, y, groups=groups, level=level, n_jobs=1)
@@ -169,7 +161,6 @@ def test_an_interval_for_a_mean_of_six_clusters_is_students(name, level):
     assert found / (2 * error) == pytest.approx(stats.t.ppf((1 + level) / 2, 5), rel=0.04)
 
 
-@NOT_YET
 @pytest.mark.parametrize("name", FITS)
 def test_a_higher_level_widens_an_interval_as_with_few_degrees_of_freedom(name):
     """Differences between widths leave out whatever is added at every level alike."""
@@ -187,7 +178,6 @@ def test_a_higher_level_widens_an_interval_as_with_few_degrees_of_freedom(name):
     assert (normal + student) / 2 < found < cautious
 
 
-@NOT_YET
 def test_large_clusters_of_unrelated_rows_hardly_change_an_interactions_error():
     rng, groups = np.random.default_rng(0), np.arange(60).repeat(2_000)
     X = pd.DataFrame(rng.normal(size=(len(groups), 2)), columns=["a", "b"])
