@@ -72,7 +72,7 @@ class Result(ABC):
     @property
     def notes(self) -> str:
         """Sentences on the label coded 1, and on rows with levels that the model does not know."""
-        notes = [] if self.positive is None else [f"{self.positive!r} is coded 1."]
+        notes = [] if self.positive in (None, "1") else [f"{self.positive!r} is coded 1."]
         if self.unknown_share:
             share = f"{100 * self.unknown_share:.3g}%"
             notes.append(f"{share} of rows have a level that the model does not know.")

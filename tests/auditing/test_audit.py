@@ -92,7 +92,7 @@ def test_a_classifier_of_the_other_label_is_refused(book):
 
 
 def test_a_base_level_that_does_not_exist_is_refused_before_any_fit(monkeypatch):
-    monkeypatch.setattr("shapaudit.auditing.audit.cross_fit", None)
+    monkeypatch.setattr("shapaudit.learning.crossfit.cross_fit", None)
     data = sa.datasets.motor(300)[["age", "premium"]].assign(zone=["east", "west"] * 150)
     with pytest.raises(sa.InputError, match="north"):
         sa.audit(data, "premium", base_levels={"zone": "north"})

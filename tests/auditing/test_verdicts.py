@@ -9,18 +9,15 @@ from shapaudit.auditing.verdicts import judge
 from shapaudit.data.sample import as_sample
 from shapaudit.inference.intervals import Inference
 from shapaudit.inference.squares import Squares
-from shapaudit.learning.crossfit import cross_fit
-from shapaudit.models.read import read_model
-from shapaudit.regression.families import choose_family
+from shapaudit.plots.verdicts import TIMES
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 
 def judged(model, X, y, *, sampling=None, learner=None, **options):
     sample = as_sample(X, y, **sampling or {})
-    scored = read_model(model, sample).on(sample.table)
-    shap = scored.own_attribution(sample.mass).values
-    crossfit = cross_fit(sample, choose_family(sample), n_folds=3, **learner or {})
-    return judge(scored, shap, crossfit, **options)
+    learner = learner and LGBMRegressor(verbose=-1, n_jobs=1, **learner)
+    return judge(Study(sample, model, n_folds=3, learner=learner), **options)
 
 
 def verdicts(found):
@@ -128,13 +125,13 @@ def test_only_held_out_rows_score_the_audited_model():
         assert found.permutation.p_value[1] > 0.01
 
 
-def test_under_a_log_link_effects_read_as_percentages():
+def test_under_a_log_link_effects_read_as_factors():
     rng, X = normals(8000, ["real", "junk"])
     exposure = rng.uniform(0.2, 1, len(X))
     y = pd.Series(rng.poisson(exposure * np.exp(0.3 * X.real)), name="claims")
     model = boosted(X, y / exposure, objective="poisson")
     found = judged(model, X, y, sampling={"exposure": exposure}, threshold=0.1)
-    assert found.threshold_text == "10% of expected claims"
+    assert found.threshold_text == f"{TIMES}1.11 on expected claims"
     assert found.evidence().own[0] == pytest.approx(0.3, abs=0.04)
     assert verdicts(found) == {"real": "confirmed", "junk": "noise"}
 

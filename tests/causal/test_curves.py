@@ -9,7 +9,10 @@ from shapaudit.causal.checks import check_causes, judge
 from shapaudit.data.sample import as_sample
 from shapaudit.datasets import Simulator, retention
 from shapaudit.models.links import IDENTITY, RAW
+from shapaudit.models.model import Model
+from shapaudit.models.parts import Attribution
 from shapaudit.regression.families import FAMILIES
+from shapaudit.study import Study
 
 
 def test_true_retention_effects_are_the_published_ones():
@@ -139,8 +142,12 @@ def test_each_kind_of_feature_gets_its_verdict():
     data = world(3000).assign(stranger=np.arange(3000) % 7 / 7)
     sample = as_sample(data, "y")
     shap = sample.frame.assign(bent=0.6 * data["bent"] ** 2, missed=0.01 * data["missed"])
-    arguments = (sample, FAMILIES["gaussian"], world.graph, shap.to_numpy(), sample.features)
-    checks = check_causes(*arguments, link=IDENTITY)
+
+    def checked(link):
+        study = Study(sample, Model(sample.features, {"y": ()}, link, "Made-up SHAP values"))
+        return check_causes(study.knowing(shap=Attribution(shap.to_numpy())), world.graph)
+
+    checks = checked(IDENTITY)
     table = checks.table().set_index("feature")
     assert table["verdict"].to_dict() == {
         "right": "agrees",
@@ -156,6 +163,6 @@ def test_each_kind_of_feature_gets_its_verdict():
     assert np.isnan(table.loc["confounded", "effect"])
     assert "confounded" not in checks.curves
     checks.plot().figure.canvas.draw()
-    unscaled = check_causes(*arguments, link=RAW)
+    unscaled = checked(RAW)
     assert set(unscaled.table()["verdict"]) == {"cannot be checked"}
     unscaled.plot().figure.canvas.draw()

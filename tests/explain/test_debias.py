@@ -38,7 +38,7 @@ def test_the_bend_recovers_most_of_what_one_straight_step_misses(name, monkeypat
     X = pd.DataFrame(rng.uniform(-2, 2, size=(20_000, 2)), columns=["a", "b"])
     sample = as_sample(X, family.mean(0.9 * X.a.to_numpy()))
     shrunk = LinearRegression().fit(X, 0.7 * X.a)
-    fold = Fold(np.arange(len(X)), sample, read_model(shrunk, sample).on(X))
+    fold = Fold(np.arange(len(X)), sample, read_model(shrunk, as_sample(X)).on(X))
 
     def error():
         found = Correction(fold, family, as_players(sample.features)).effect(0).values

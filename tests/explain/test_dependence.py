@@ -9,7 +9,6 @@ from sklearn import inspection
 
 import shapaudit as sa
 from shapaudit.explain.effects import dependence
-from shapaudit.explain.effects.feature_effect import combine
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +68,12 @@ def test_three_views_share_one_scale_and_show_a_model_that_shrinks(fitted):
         assert_allclose(line, [slope, -slope * X["a"].mean()], atol=tolerance)
 
 
-def test_the_outcome_is_put_on_the_models_scale_or_left_out(fitted):
+def test_the_outcome_is_put_on_the_models_scale_or_refused(fitted):
     model, X, y = fitted
     found = sa.feature_effect(model, X, "a", y > 0)
     assert found.outcome.link.name == "identity"
-    on_logits = sa.outcome_curve(X, y > 0, "a")
-    assert combine(X["a"], np.ones(len(X)), np.zeros(len(X)), found.ale, on_logits).outcome is None
+    with pytest.raises(sa.InputError, match="cannot be fitted on the model's scale"):
+        sa.feature_effect(model, X, "a", y > 0, offset=X["b"])
 
 
 @pytest.mark.parametrize("feature", ["$c^$", "kind"])

@@ -1,14 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose
 
 import shapaudit as sa
-from shapaudit.data.bins import rating_bands
 from shapaudit.data.sample import as_sample
 from shapaudit.explain.effects.outcome_curve import outcome_curves
-from shapaudit.learning.crossfit import cross_fit
-from shapaudit.regression.families import FAMILIES
+from shapaudit.study import Study
 
 
 def claims(seed, n=4000):
@@ -24,9 +23,10 @@ def test_intervals_cover_even_when_the_learner_has_barely_started():
     for seed in range(8):
         X, y, exposure = claims(seed)
         sample = as_sample(X, y, exposure=exposure)
-        fit = cross_fit(sample, FAMILIES["poisson"], n_folds=2, learning_rate=1e-4, num_leaves=2)
-        bands = rating_bands(sample)
-        for name, curve in outcome_curves(fit, bands).items():
+        slow = LGBMRegressor(objective="poisson", learning_rate=1e-4, num_leaves=2, verbose=-1)
+        study = Study(sample, n_folds=2, learner=slow.set_params(n_jobs=1))
+        fit, bands = study.fit, study.bands
+        for name, curve in outcome_curves(study).items():
             phi = 0.6 * (name == "risk") * (X["risk"] - np.average(X["risk"], weights=exposure))
             truth = bands[name].totals(exposure * phi) / curve.weight
             covered.extend((curve.inference.lower <= truth) & (truth <= curve.inference.upper))

@@ -7,21 +7,18 @@ from typing import Any
 
 from shapaudit.auditing import provenance
 from shapaudit.auditing.result import Audit
-from shapaudit.auditing.run import Run
+from shapaudit.auditing.steps import Steps
 from shapaudit.auditing.subject import prepare
 from shapaudit.causal.graph import as_graph
-from shapaudit.data.batches import Whole
-from shapaudit.data.bins import LEAST_SHOWN_ROWS, Banding
+from shapaudit.data.bins import LEAST_SHOWN_ROWS
 from shapaudit.data.sample import PerRow, in_row_order, row_labels
 from shapaudit.inference.intervals import critical_value
 from shapaudit.io.output import existing_paths
-from shapaudit.learning.crossfit import cross_fit
 from shapaudit.models.model import Scored
-from shapaudit.pricing.prices import known_dispersion
-from shapaudit.regression.bands import check_band_count
-from shapaudit.regression.families import choose_family, family_remarks
-from shapaudit.result import Result
+from shapaudit.pricing.factor_plan import check_bands
+from shapaudit.regression.families import family_remarks
 from shapaudit.runtime.threads import running, stage
+from shapaudit.study import Study
 
 
 def audit(
@@ -127,22 +124,21 @@ def audit(
         bases = {
             subject.roles.resolve(k, "Base level for"): v for k, v in (base_levels or {}).items()
         }
-        banding = Banding.of(
-            Whole(sample), sample.features, base_levels=bases, least_rows=LEAST_SHOWN_ROWS
+        study = Study(
+            sample,
+            subject.model,
+            output,
+            family,
+            level=level,
+            seed=seed,
+            fit_own=subject.model is None,
+            base_levels=bases,
+            least_rows=LEAST_SHOWN_ROWS,
         )
-        chosen = choose_family(sample, family, subject.model.model if subject.model else None)
-        if known_dispersion(chosen, None):  # Its relativities need a fit on all the bands.
-            check_band_count(banding.cuts.values())
-        fit = cross_fit(sample, chosen, seed=seed, whole=subject.model is None)
-        scored = subject.model or fit.whole
-        assert scored is not None
-        run = Run(subject, fit, scored, banding, level, seed)
+        check_bands(study)
+        chosen, steps = study.family, Steps(study, subject, threshold, causes)
+        results, scored = steps.results(), study.scored
         remarks = (*subject.roles.remarks, *family_remarks(sample, chosen))
-        unknown = _unknown_share(subject.model)
-        results = {
-            name: _stating(found, sample.positive, unknown)
-            for name, found in run.results(threshold, causes).items()
-        }
         return Audit(
             heading=title or f"Audit of {sample.outcome}",
             roles=replace(subject.roles, remarks=remarks),
@@ -152,10 +148,10 @@ def audit(
             model=scored.model.description,
             model_given=subject.model is not None,
             positive=sample.positive,
-            unknown_share=unknown,
+            unknown_share=_unknown_share(subject.model),
             other_unknown_share=_unknown_share(subject.other),
             **results,
-            omitted=run.omitted,
+            omitted=steps.omitted,
             provenance=provenance.record(arguments, command, sample, scored.prediction),
             inputs=existing_paths(*provenance.files(arguments).values()),
         )
@@ -169,10 +165,3 @@ def _changed(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _unknown_share(scored: Scored | None) -> float | None:
     return None if scored is None else float(scored.unknown.mean())
-
-
-def _stating(found: Any, positive: str | None, unknown_share: float | None) -> Any:
-    """Make a method's result state what the audit does."""
-    if isinstance(found, Result):
-        return found.stating(positive, unknown_share)
-    return found

@@ -16,13 +16,12 @@ from shapaudit.explain.permutation.permutation import permute
 from shapaudit.explain.permutation.redundancy import Redundancy, redundancy_of
 from shapaudit.explain.permutation.result import PermutationImportance
 from shapaudit.explain.permutation.shuffles import affordable_repeats
-from shapaudit.inference.intervals import adjust, critical_value
-from shapaudit.learning.conditional import Conditionals
+from shapaudit.inference.intervals import adjust
 from shapaudit.learning.crossfit import CrossFit
-from shapaudit.models.model import Scored
 from shapaudit.plots.verdicts import plot_own_parts
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import parallel_map
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,6 +93,7 @@ class Verdicts(Result):
         )
         return self.table().drop(columns="reason").join(numbers)
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, *, top: int = 25) -> "Axes":
         """Draw the own parts of the `top` most used features against the threshold."""
         label = f"Own part: typical effect {self.scale.unit}"
@@ -102,74 +102,49 @@ class Verdicts(Result):
 
 
 def judge(
-    scored: Scored,
-    shap: Floats,
-    crossfit: CrossFit,
-    *,
-    held_out: Bools | bool | None = None,
-    threshold: float | None = None,
-    conditionals: Conditionals | None = None,
-    level: float = 0.95,
-    seed: int = 0,
+    study: Study, held_out: Bools | bool | None = None, threshold: float | None = None
 ) -> Verdicts:
-    """Give each feature of the cross-fit's sample a verdict.
+    """Give each feature a verdict.
 
-    Parameters
-    ----------
-    scored : Scored
-        The audited model on the rows of `crossfit.sample`.
-    shap : array of shape (rows, features of `scored.model`)
-    crossfit : CrossFit
-    held_out : bool or mask of rows, optional
-        The rows that the audited model never saw. Only those score it against the outcome.
-    threshold : float, optional
-        The least effect that matters, as a root mean square on the family's link scale: under a
-        log link, 0.02 is about 2% of the price. By default `default_threshold(crossfit)`.
-    conditionals : Conditionals, optional
-        Those of the same sample, to share their fits with other methods.
-    level : float, default=0.95
-        Coverage of intervals. At most `1 - level` of audits confirm a feature with no own part.
-    seed : int, default=0
+    `held_out` marks the rows that the audited model never saw: only those score it against the
+    outcome. `threshold` is the least effect that matters, as a root mean square on the family's
+    link scale. At most `1 - level` of audits confirm a feature with no own part.
     """
-    critical_value(level)
     if threshold is None:
-        threshold = default_threshold(crossfit)
+        threshold = default_threshold(study.fit)
     elif not 0 < threshold < np.inf:
         raise InputError(
             f"The materiality threshold is {threshold}. Give a positive typical effect on the link "
             "scale, such as 0.02 for about 2% under a log link."
         )
-    sample, family = crossfit.sample, crossfit.family
+    sample, model, shap = study.sample, study.model, study.shap.values
     unseen = np.broadcast_to(False if held_out is None else held_out, len(sample)) & (
         sample.mass > 0
     )
-    conditionals = conditionals or Conditionals(sample, seed)
-    credit = {name: shap[:, scored.model.features.index(name)] for name in sample.features}
+    credit = {name: shap[:, model.features.index(name)] for name in sample.features}
 
-    pieces, scoring = [(fold.rows, fold.scored) for fold in crossfit.folds], sample
-    if unseen.sum() == np.count_nonzero(sample.mass):
-        pieces = [(np.arange(len(sample)), scored)]
-    elif unseen.any():
-        scoring = sample.take(unseen)
-        pieces = [(np.arange(len(scoring)), scored.model.on(scoring.table))]
-    permutation = permute(
-        pieces,
-        scoring,
-        family,
-        repeats=affordable_repeats(len(scoring)),
-        conditionals=conditionals if scoring is sample else None,
-        level=level,
-        seed=seed,
-    )
-    tested = permutation.p_value if unseen.any() else None
-    cases = weigh(credit, crossfit, conditionals, threshold, tested=tested, level=level, seed=seed)
+    if not unseen.any():
+        shuffled = study.on(sample).knowing(fit=study.fit, conditionals=study.conditionals)
+    elif unseen.sum() < np.count_nonzero(sample.mass):
+        shuffled = replace(study.on(sample.take(unseen)), given=model)
+    else:
+        shuffled = study
+    permutation = permute(shuffled, repeats=affordable_repeats(len(shuffled.sample)))
+    cases = weigh(study, credit, threshold, permutation.p_value if unseen.any() else None)
     redundancy = replace(
-        redundancy_of(sample, family),
+        redundancy_of(study),
         strength=np.array([np.average(np.abs(v), weights=sample.mass) for v in credit.values()]),
         strength_name="Mean absolute SHAP value",
     )
-    scale = Scale.of(family, sample.outcome)
-    return Verdicts(cases, float(threshold), scale, level, permutation, redundancy)
+    scale = Scale.of(study.family, sample.outcome)
+    return Verdicts(
+        cases,
+        float(threshold),
+        scale,
+        study.level,
+        study.stating(permutation),
+        study.stating(redundancy),
+    )
 
 
 def default_threshold(crossfit: CrossFit) -> float:
@@ -187,25 +162,18 @@ def default_threshold(crossfit: CrossFit) -> float:
 
 
 def weigh(
-    credit: dict[str, Floats],
-    crossfit: CrossFit,
-    conditionals: Conditionals,
-    threshold: float,
-    *,
-    tested: Floats | None = None,
-    level: float = 0.95,
-    seed: int = 0,
+    study: Study, credit: dict[str, Floats], threshold: float, tested: Floats | None
 ) -> tuple[Case, ...]:
     """Gather the evidence on each feature, given its SHAP values, the most used first.
 
     `tested` holds p-values from blocked shuffles of the audited model on held-out rows.
     """
-    sample = crossfit.sample
-    names = sample.features
+    sample, names, level = study.sample, study.sample.features, study.level
+    correlation = np.sqrt(study.conditionals.association)
 
     def together(features: Sequence[str]) -> OwnPart:
         shap = np.array([credit[name] for name in features], np.float64).sum(axis=0)
-        return own_part(crossfit, conditionals, features, shap, level=level, seed=seed)
+        return own_part(study, features, shap)
 
     def measure(j: int) -> OwnPart:
         own = together([names[j]])
@@ -218,7 +186,6 @@ def weigh(
     use = np.array([spread(credit[name], sample.mass) for name in names])
     use[use <= 1e-9 * use.max()] = 0.0
     cases = [Case(*facts) for facts in zip(names, use, owns, adjusted, strict=True)]
-    correlation = np.sqrt(conditionals.association)
 
     # Features that the others largely predict may matter together though none does alone.
     adds = np.array([case.adds(threshold, level) for case in cases])

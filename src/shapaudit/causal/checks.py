@@ -1,6 +1,5 @@
 """SHAP against causal effects, feature by feature."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -14,20 +13,16 @@ from shapaudit.causal.adjustment import Adjustment
 from shapaudit.causal.curves import HARDLY_ANY_OVERLAP, SCALES, UNITS
 from shapaudit.causal.dose import Dose, as_dose
 from shapaudit.causal.graph import CausalGraph, Graph, as_graph
-from shapaudit.causal.question import Learners, pose, varying
+from shapaudit.causal.question import Learners, pose, splits, varying
 from shapaudit.causal.response import DoseResponse, estimate_curve
 from shapaudit.data.columns import label
-from shapaudit.data.folds import assign_folds
-from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.inference.intervals import critical_value
-from shapaudit.models.links import Link
 from shapaudit.plots.causal import plot_checks
 from shapaudit.regression.design import Design
-from shapaudit.regression.families import Family
 from shapaudit.regression.solver import least_squares
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import tracked
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -82,39 +77,22 @@ class CausalChecks(Result):
         if feature in self.curves:
             self.curves[feature].overlay(ax, feature)
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, top_n: int = 25) -> "Axes":
         """Draw SHAP's change beside the effect and its interval."""
         return plot_checks(self.table().head(top_n), f"Change in {self.outcome} ({self.unit})", ax)
 
 
-def check_causes(
-    sample: Sample,
-    family: Family,
-    graph: Graph,
-    shap_values: Floats,
-    feature_names: Sequence[str],
-    *,
-    link: Link,
-    dropped: Iterable[str] = (),
-    level: float = 0.95,
-    seed: int = 0,
-) -> CausalChecks:
-    """Set each feature's SHAP curve against its estimated dose-response curve.
-
-    `shap_values` are those of the sample's rows, on the scale of `link`. Nodes in `dropped` were
-    measured but are no longer in the table, so they count as hidden.
-    """
-    critical_value(level)
-    graph = as_graph(graph)
-    absent = (set(dropped) - set(sample.table.columns)) & set(graph.arrows)
-    graph = replace(graph, hidden=graph.hidden | absent)
+def check_causes(study: Study, graph: Graph) -> CausalChecks:
+    """Set each feature's SHAP curve against its estimated dose-response curve."""
+    sample, family, graph, link = study.sample, study.family, as_graph(graph), study.model.link
+    shap_values, feature_names = study.shap.values, study.model.features
     graph.require([*sample.table.columns, sample.target])
     if sample.target not in graph.arrows:
         raise InputError(f"The graph does not have the target {sample.target!r}. Add its causes.")
     total, mass = shap_values.sum(axis=1), sample.mass
     negligible = _NEGLIGIBLE * spread(total, mass)
-    n_folds = 2 if len(sample) >= _ROWS_FOR_TWO_FOLDS else 5
-    fold_of = assign_folds(len(sample), n_folds, groups=sample.groups, seed=seed)
+    (fold_of,) = splits(study, 2 if len(sample) >= _ROWS_FOR_TWO_FOLDS else None)
     rows, curves = [], {}
     for j in tracked(np.argsort(-mass @ np.abs(shap_values)), "Causal checks", len(feature_names)):
         name, row = feature_names[j], {}
@@ -126,8 +104,8 @@ def check_causes(
             dose = as_dose(varying(sample.table[name], sample, "Feature"), sample, family)
             claimed = _claim(dose, shap_values[:, j], mass)
             row = _between(dose, claimed, *dose.grid[2])
-            question = pose(sample, family, name, None, graph, (), Learners(), seed)
-            curves[name] = curve = estimate_curve(question, dose, fold_of, link.name, level)
+            question = pose(study, name, None, graph, (), Learners())
+            curves[name] = curve = estimate_curve(question, dose, fold_of, link.name, study.level)
             row = _compare(curve, dose, claimed, negligible)
             if not nx.has_path(graph.arrows, name, sample.target):
                 row["reason"] += " The graph itself gives it no path to the outcome."

@@ -12,7 +12,7 @@ from shapaudit.errors import InputError
 from shapaudit.inference.intervals import Inference
 from shapaudit.plots.causal import draw_curve, plot_curve
 from shapaudit.regression.families import FAMILIES, Family
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,6 +116,7 @@ class Curves(Result):
         if feature in self.curves:
             draw_curve(ax, self._table(feature), self.label)
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, feature: str | None = None) -> "Axes":
         """Draw one feature's curve. By default, the one whose effect spans the most."""
         if feature is None:

@@ -10,9 +10,8 @@ from shapaudit.causal.question import Learners, Question, coded, pose, splits
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
-from shapaudit.inference.intervals import critical_value
-from shapaudit.regression.families import choose_family
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 
 def causal_effect(
@@ -26,6 +25,7 @@ def causal_effect(
     instrument: str | None = None,
     method: str | None = None,
     family: str | None = None,
+    positive: Any = None,
     learner: Any = None,
     treatment_learner: Any = None,
     instrument_learner: Any = None,
@@ -68,6 +68,8 @@ def causal_effect(
         In place of `n_folds` random folds.
     repeats : int, default=1
         The number of random splits, over which the median is taken.
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -79,7 +81,6 @@ def causal_effect(
     NotIdentifiedError
         If the graph has a confounding path that no observed columns close.
     """
-    critical_value(level)
     with running(n_jobs, progress):
         sample = as_sample(
             data,
@@ -89,16 +90,16 @@ def causal_effect(
             exposure=exposure,
             offset=offset,
             groups=groups,
+            positive=positive,
         )
-        chosen = choose_family(sample, family or (None if instrument is None else "gaussian"))
+        family = family or (None if instrument is None else "gaussian")
+        study = Study(sample, named_family=family, level=level, seed=seed, n_folds=n_folds)
         learners = Learners(learner, treatment_learner, instrument_learner)
-        question = pose(
-            sample, chosen, treatment, controls, graph, hidden, learners, seed, instrument
-        )
+        question = pose(study, treatment, controls, graph, hidden, learners, instrument)
         estimator = _estimator(question, method)
-        split = tuple(splits(sample, folds, n_folds, repeats, seed))
+        split = tuple(splits(study, folds, repeats))
         found = tuple(estimator(question, question.nuisance(fold_of)) for fold_of in split)
-    return CausalEffect(question, estimator, split, found, level)
+    return study.stating(CausalEffect(question, estimator, split, found, level))
 
 
 def _estimator(question: Question, method: str | None) -> Estimator:

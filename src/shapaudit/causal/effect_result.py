@@ -21,7 +21,7 @@ from shapaudit.errors import InputError
 from shapaudit.inference.constants import WEAK_INSTRUMENT
 from shapaudit.inference.intervals import Inference, critical_value
 from shapaudit.plots.causal import plot_effect
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ class CausalEffect(Result):
                 shorter = self.question.without(name)
                 refit = self.estimator(shorter, shorter.nuisance(self.folds[0]))
                 confounders[f"as strong as {name}"] = strength(self.found[0], refit)
-        return Sensitivity(self._inference, self._bias_scale, confounders)
+        return Sensitivity(self._inference, self._bias_scale, confounders).stating(self.positive)
 
     def _strongest_controls(self) -> list[str]:
         sample, mass = self.question.sample, self.question.sample.mass
@@ -183,7 +183,7 @@ class CausalEffect(Result):
         treatment = self.question.treatment
         change = coded(treatment, "Treatment")[1] or "per unit"
         return (
-            f"Effect of {treatment.name} ({change}) on {self.question.sample.target}, as a "
+            f"Effect of {treatment.name} ({change}) on {self.question.sample.outcome}, as a "
             f"{self.scale}, {_MEANINGS[self.estimator]}"
         )
 
@@ -213,6 +213,7 @@ class CausalEffect(Result):
         names = ("scale", "estimate", "se", "lower", "upper", "p_value", "overlap", "weak_overlap")
         return pd.DataFrame([row | {n: getattr(self, n) for n in (*names, "robustness_value")}])
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the effect and its interval."""
         return plot_effect(self.table(), ax)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from shapaudit.arrays import Floats
 from shapaudit.causal.curves import Curve, Curves, as_scale
 from shapaudit.causal.dose import common_levels, grid_of
 from shapaudit.data.columns import is_categorical
-from shapaudit.data.frames import Table, require_columns
+from shapaudit.data.frames import Table, as_names, require_columns
 from shapaudit.data.sample import as_sample
 from shapaudit.errors import InputError
 from shapaudit.inference.covariance import score_sums
@@ -43,6 +44,7 @@ def marginal_effects(
     features: Sequence[str] | None = None,
     scale: str | None = None,
     exposure: str | None = None,
+    positive: Any = None,
     points: int = 20,
     level: float = 0.95,
     seed: int = 0,
@@ -68,6 +70,8 @@ def marginal_effects(
         By default the link of the family that the outcome suggests.
     exposure : str, optional
         A column by which the outcome is a rate.
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -81,19 +85,20 @@ def marginal_effects(
         )
     natural = as_sample(generator(n, seed=seed, do={}), name="The generator's table").table
     outcome = outcome or getattr(generator, "outcome", None) or str(natural.columns[-1])
-    sample = as_sample(natural, outcome, exposure=exposure)
+    sample = as_sample(natural, outcome, exposure=exposure, positive=positive)
     scale = as_scale(scale, choose_family(sample))
-    names = [features] if isinstance(features, str) else list(features or sample.features)
+    names = as_names(features or sample.features)
     require_columns(sample.features, names, "Feature")
     shares = np.r_[0, np.linspace(0.05, 0.95, points - 2), 1]
+
+    event = natural[outcome].iloc[sample.response.argmax()]
 
     def simulate(name: str, value: object) -> tuple[float, Floats]:
         world = as_sample(generator(n, seed=seed, do={name: value}), exposure=exposure)
         if not (world.table[name] == value).all():
             raise InputError(f"The generator ignores do={{{name!r}: ...}}. Make it fix the value.")
         column = world.table[outcome]
-        positive = sample.positive
-        y = (column if positive is None else column.astype(str) == positive).to_numpy(np.float64)
+        y = (column if sample.positive is None else column == event).to_numpy(np.float64)
         mean = y.sum() / world.mass.sum()
         return mean, (y - mean * world.mass) / world.mass.sum()
 
@@ -109,4 +114,6 @@ def marginal_effects(
 
     with running(n_jobs, progress):
         curves = parallel_map(curve, names, "Simulating")
-    return MarginalEffects(dict(zip(names, curves, strict=True)), outcome, scale)
+    return MarginalEffects(dict(zip(names, curves, strict=True)), outcome, scale).stating(
+        sample.positive
+    )

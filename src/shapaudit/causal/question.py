@@ -14,11 +14,14 @@ from shapaudit.causal.nuisance import Nuisance
 from shapaudit.causal.terms import Terms
 from shapaudit.data.columns import is_categorical, label, level_codes, numbers
 from shapaudit.data.folds import assign_folds
-from shapaudit.data.frames import require_columns
+from shapaudit.data.frames import as_name, as_names, require_columns
 from shapaudit.data.sample import Sample, per_row, two_labels
 from shapaudit.errors import InputError
 from shapaudit.learning.features import Binned
 from shapaudit.regression.families import Family
+from shapaudit.study import Study
+
+_LARGEST = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,23 +68,22 @@ def _holding(sample: Sample, controls: pd.DataFrame) -> Sample:
 
 
 def pose(
-    sample: Sample,
-    family: Family,
+    study: Study,
     treatment: str,
     controls: Iterable[str] | None,
     graph: Graph,
     hidden: Iterable[str],
     learners: Learners,
-    seed: int,
     instrument: str | None = None,
 ) -> Question:
     """Check the roles of the columns, and settle the controls."""
-    table = sample.table
+    sample, family, table = study.sample, study.family, study.sample.table
+    treatment, instrument = str(treatment), None if instrument is None else str(instrument)
     require_columns(table.columns, [treatment], "Treatment")
     require_columns(table.columns, [] if instrument is None else [instrument], "Instrument")
     named = None
     if controls is not None:
-        named = [controls] if isinstance(controls, str) else list(dict.fromkeys(controls))
+        named = list(dict.fromkeys(as_names(as_name(controls, table.columns))))
         require_columns(table.columns, named, "Control")
     roles = pd.Series([treatment, sample.target, instrument, *(named or [])]).dropna()
     if roles.duplicated().any():
@@ -120,7 +122,7 @@ def pose(
         None if instrument is None else varying(table[instrument], sample, "Instrument"),
         adjustment,
         learners,
-        seed,
+        study.seed,
     )
 
 
@@ -130,6 +132,11 @@ def varying(column: pd.Series, sample: Sample, role: str) -> pd.Series:
         raise InputError(
             f"{role} column {column.name!r} is missing or infinite in {absent.sum():,} rows (the "
             f"first is data row {absent.argmax() + 1}). Fill in or remove those rows."
+        )
+    if not is_categorical(column) and np.abs(numbers(column)).max() > _LARGEST:
+        raise InputError(
+            f"{role} column {column.name!r} has values beyond {_LARGEST:g}, whose squares cannot "
+            "be added up. Give it in larger units."
         )
     if column[sample.mass > 0].nunique() < 2:
         raise InputError(
@@ -156,13 +163,14 @@ def coded(column: pd.Series, role: str) -> tuple[Floats, str | None]:
     return values, f"{label(high)} against {label(low)}"
 
 
-def splits(sample: Sample, folds: Any, n_folds: int, repeats: int, seed: int) -> list[Ints]:
+def splits(study: Study, folds: Any = None, repeats: int = 1) -> list[Ints]:
     """Return each row's fold, for each repeat."""
     if not isinstance(repeats, int | np.integer) or repeats < 1:
         raise InputError(f"repeats is {repeats!r}. Give a whole number, at least 1.")
+    sample, seed = study.sample, study.seed
     rows, groups = len(sample), sample.groups
     if folds is None or isinstance(folds, int | np.integer):
-        count = n_folds if folds is None else int(folds)
+        count = study.n_folds if folds is None else int(folds)
         return [assign_folds(rows, count, groups=groups, seed=seed + k) for k in range(repeats)]
     if hasattr(folds, "split") and not isinstance(folds, str):
         folds = list(folds.split(sample.table, sample.y, *([] if groups is None else [groups])))

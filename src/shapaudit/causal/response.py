@@ -23,9 +23,9 @@ from shapaudit.causal.question import Learners, Question, pose, splits
 from shapaudit.causal.sensitivity import robustness, robustness_sentence
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
-from shapaudit.inference.intervals import Inference, critical_value
-from shapaudit.regression.families import choose_family
+from shapaudit.inference.intervals import Inference
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +79,6 @@ def estimate_curve(
 ) -> DoseResponse:
     """Fit a partially linear model in `dose`, and average it over the rows at each value."""
     sample, family = question.sample, question.family
-    critical_value(level)
     nuisance = question.nuisance(fold_of)
     fit = fit_partial(question, nuisance, dose.rows, primary=dose.primary, intercept=True)
     if fit.overlap < HARDLY_ANY_OVERLAP and dose.rows.shape[1] > dose.primary:
@@ -130,6 +129,7 @@ def dose_response(
     n_folds: int = 5,
     folds: Any = None,
     family: str | None = None,
+    positive: Any = None,
     weights: PerRow = None,
     exposure: PerRow = None,
     offset: PerRow = None,
@@ -159,10 +159,16 @@ def dose_response(
     """
     with running(n_jobs, progress):
         sample = as_sample(
-            data, outcome, weights=weights, exposure=exposure, offset=offset, groups=groups
+            data,
+            outcome,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
         )
-        chosen, learners = choose_family(sample, family), Learners(learner, treatment_learner)
-        question = pose(sample, chosen, treatment, controls, graph, hidden, learners, seed)
-        dose = as_dose(question.treatment, sample, chosen)
-        fold_of = splits(sample, folds, n_folds, 1, seed)[0]
-        return estimate_curve(question, dose, fold_of, as_scale(scale, chosen), level)
+        study = Study(sample, named_family=family, level=level, seed=seed, n_folds=n_folds)
+        scale, learners = as_scale(scale, study.family), Learners(learner, treatment_learner)
+        question = pose(study, treatment, controls, graph, hidden, learners)
+        dose = as_dose(question.treatment, sample, study.family)
+        return study.stating(estimate_curve(question, dose, splits(study, folds)[0], scale, level))

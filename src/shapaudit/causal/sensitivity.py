@@ -15,7 +15,7 @@ import pandas as pd
 from shapaudit.causal.estimators import Estimate
 from shapaudit.inference.intervals import Inference
 from shapaudit.plots.causal import plot_sensitivity
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,6 +96,7 @@ class Sensitivity(Result):
             }
         )
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the bounds under each confounder."""
         return plot_sensitivity(self.table(), self.effect.estimate[0], ax)

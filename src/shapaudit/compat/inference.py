@@ -18,11 +18,11 @@ from shapaudit.explain.importance.population import population_importance_of
 from shapaudit.explain.importance.result import Importance, check_options
 from shapaudit.inference.covariance import score_sums
 from shapaudit.inference.means import infer_mean
-from shapaudit.learning.crossfit import cross_fit
 from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family, choose_family
-from shapaudit.regression.solver import Likelihood, best_constant, fit_glm, influence
+from shapaudit.regression.solver import Likelihood, fit_glm, influence
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -103,11 +103,15 @@ class SHAPInference:
             if self._source is None:
                 return self._from_bare_values(choose_family(sample, self._family))
             family = choose_family(sample, self._family, self._source.model)
-            fit = cross_fit(
-                sample, family, n_folds=self._n_folds, seed=self._seed, learner=self._learner
+            options: dict[str, Any] = {
+                "seed": self._seed,
+                "n_folds": self._n_folds,
+                "learner": self._learner,
+            }
+            study = Study(sample, named_family=family, level=self._level, **options)
+            return study.stating(
+                replace(population_importance_of(study, self._p), features=self._names)
             )
-            found = population_importance_of(fit, p=self._p, level=self._level)
-            return replace(found, features=self._names)
 
     def _from_bare_values(self, family: Family) -> Importance:
         theta = infer_mean(np.abs(self._values) ** self._p, self._sample.mass, level=self._level)
@@ -142,7 +146,6 @@ def _predictive(values: Floats, sample: Sample, family: Family) -> Floats:
     spread = values.std(axis=0)
     standard = (values - values.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
     columns = np.vstack([np.ones(len(values)), standard.T])
-    start = Likelihood(sample, family, np.full(len(sample), best_constant(sample, family)))
-    slopes, fit = fit_glm(Design(dense=columns), start)
+    slopes, fit = fit_glm(Design(dense=columns), Likelihood.flat(sample, family))
     found = score_sums(influence(columns, fit)[0], None, sample.mass).inference(slopes, 0.95)
     return np.where(spread > 0, found.p_positive[1:], 1.0)

@@ -18,11 +18,12 @@ from shapaudit.errors import InputError
 from shapaudit.explain.shap.result import ShapValues
 from shapaudit.explain.shap.values import shap_values
 from shapaudit.models.model import Model
+from shapaudit.models.parts import Attribution
 from shapaudit.models.read import read_model
 from shapaudit.models.scales import for_ratios
-from shapaudit.pricing.factor_sums import Batch
+from shapaudit.pricing.factor_plan import relativities_of
 from shapaudit.pricing.factor_table import Relativities
-from shapaudit.pricing.relativities import relativities_of
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -178,10 +179,9 @@ class SHAPRelativities:
             for name, values in zip(features, shap.T, strict=True)
             if self._is_categorical(name) and name not in given
         }
-        batch = Batch(sample, self._model.on(sample.table), cut)
-        return relativities_of(
-            batch, replace(banding, bases=banding.bases | lowest), shap, level=level
-        )
+        study = Study(replace(sample, features=features), self._model, level=level)
+        banding = replace(banding, bases=banding.bases | lowest)
+        return relativities_of(study.knowing(banding=banding, bands=cut, shap=Attribution(shap)))
 
     def _is_categorical(self, name: str) -> bool:
         return name in self._categorical or is_categorical(self._sample.table[name])

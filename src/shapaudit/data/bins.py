@@ -231,6 +231,7 @@ def choose_cuts(
     """Cut each tallied feature. One count for all applies to the numeric features only."""
     if not isinstance(choices, Mapping):
         choices = {name: choices for name, t in counted.items() if not is_categorical(t.values)}
+    choices = {str(name): choice for name, choice in choices.items()}
     require_columns(counted, choices, "The banded feature")
     return {
         name: choose_cut(t, choices.get(name), name=name, least_rows=least_rows)
@@ -257,14 +258,15 @@ class Banding:
         least_rows: int = 1,
     ) -> "Banding":
         """Choose the bands. A base that is not given is the band with the most mass."""
-        require_columns(features, base_levels or {}, "In base_levels,")
+        base_levels = {str(name): base for name, base in (base_levels or {}).items()}
+        require_columns(features, base_levels, "In base_levels,")
         counted = tallies(batches, features)
         cuts = choose_cuts(counted, choices, least_rows)
         bases = {
             name: int(np.argmax(cuts[name](t.values).totals(t.mass).astype(np.float32)))
             for name, t in counted.items()
         }
-        bases |= {name: cuts[name].find(base, name) for name, base in (base_levels or {}).items()}
+        bases |= {name: cuts[name].find(base, name) for name, base in base_levels.items()}
         return cls(cuts, bases, float(counted[features[0]].mass.sum()))
 
     def __call__(self, table: pd.DataFrame) -> dict[str, Bands]:

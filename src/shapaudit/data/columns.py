@@ -33,7 +33,7 @@ def numbers(column: pd.Series) -> Floats:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return np.asarray(column.to_numpy(), dtype=np.float64)
     if column.dtype.kind == "M":
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
     if column.dtype.kind == "m":
         column = column / pd.Timedelta(days=1)
     try:

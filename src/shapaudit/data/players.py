@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapaudit.arrays import Ints
-from shapaudit.data.frames import require_columns
+from shapaudit.data.frames import as_name, as_names, require_columns
 from shapaudit.errors import InputError
 
 FeatureGroups = Mapping[str, Sequence[str]]
@@ -31,7 +31,7 @@ def as_players(features: Sequence[str], feature_groups: FeatureGroups | None = N
     """Make each group one player, in its first member's place. Other features play alone."""
     group_of: dict[str, str] = {}
     for group, members in (feature_groups or {}).items():
-        members = [members] if isinstance(members, str) else list(members)
+        members = as_names(as_name(members, features))
         require_columns(features, members, f"In feature group {group!r},")
         if not members or (group in features and group not in members):
             raise InputError(

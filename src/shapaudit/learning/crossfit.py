@@ -13,7 +13,7 @@ from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
 from shapaudit.learning.default import DefaultLearner
 from shapaudit.learning.users import UserLearner, on_link_scale
-from shapaudit.models.model import Scored
+from shapaudit.models.model import Model, Scored
 from shapaudit.regression.families import Family
 from shapaudit.regression.solver import Likelihood
 from shapaudit.runtime.cluster import cluster_stream
@@ -63,6 +63,11 @@ class CrossFit:
         """Out-of-fold predictions of the response, offset included."""
         return self.likelihood.mean
 
+    @property
+    def pieces(self) -> list[tuple[Ints, Scored]]:
+        """Each fold's rows, with the model that never saw them."""
+        return [(fold.rows, fold.scored) for fold in self.folds]
+
     def gather(self, pieces: list[Floats]) -> Floats:
         """Put one array per fold back in the sample's row order."""
         whole = np.empty((len(self.sample), *pieces[0].shape[1:]))
@@ -74,9 +79,9 @@ class CrossFit:
 def cross_fit(
     sample: Sample,
     family: Family,
+    seed: int = 0,
     *,
     n_folds: int = 5,
-    seed: int = 0,
     learner: Any = None,
     whole: bool = False,
     **settings: Any,
@@ -105,9 +110,7 @@ def cross_fit(
     return CrossFit(sample, family, fits[whole:], fits[0].scored if whole else None)
 
 
-def held_out_fit(
-    model: Any, sample: Sample, family: Family, seed: int = 0, output: str | int | None = None
-) -> CrossFit:
+def held_out_fit(model: Model, sample: Sample, family: Family, seed: int) -> CrossFit:
     """Treat a fitted model, and rows that it never saw, as a single fold."""
-    scored = on_link_scale(model, sample, family, seed, output).on(sample.table)
+    scored = on_link_scale(model, sample, family, seed).on(sample.table)
     return CrossFit(sample, family, (Fold(np.arange(len(sample)), sample, scored),))

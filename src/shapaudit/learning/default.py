@@ -17,7 +17,7 @@ from shapaudit.models.parts import Prepared
 from shapaudit.models.readers.lightgbm.reader import parse
 from shapaudit.models.trees import TreePart
 from shapaudit.regression.families import Family
-from shapaudit.regression.solver import best_constant
+from shapaudit.regression.solver import Likelihood
 
 _OBJECTIVES = {"gaussian": "l2", "binomial": "cross_entropy"}
 _SETTINGS = {
@@ -78,7 +78,7 @@ class DefaultLearner:
         self._growth = [_grow_if_precise] if family.name == "gaussian" and not settings else []
         if family.name == "tweedie":
             self.settings["tweedie_variance_power"] = family.power
-        self.intercept, self.scale = best_constant(sample, family), 1.0
+        self.intercept, self.scale = float(Likelihood.flat(sample, family).eta[0]), 1.0
         label, start = sample.response, sample.with_offset(np.full(len(sample), self.intercept))
         # LightGBM holds labels as float32, so the outcome's units are taken out first.
         if family.name == "gaussian":

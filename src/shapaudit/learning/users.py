@@ -11,6 +11,7 @@ from shapaudit.arrays import Floats, Ints
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError, ModelError
 from shapaudit.learning.default import DefaultLearner
+from shapaudit.models.declared import as_model
 from shapaudit.models.games.blackbox import has_black_box
 from shapaudit.models.model import Model
 from shapaudit.models.read import read_model
@@ -20,15 +21,12 @@ from shapaudit.regression.families import FAMILIES, Family
 _SMALLEST_SHARE_OF_MEAN = 0.01
 
 
-def on_link_scale(
-    fitted: Any, sample: Sample, family: Family, seed: int, output: str | int | None = None
-) -> Model:
-    """Return `fitted` as a model with exact attributions on the family's link scale.
+def on_link_scale(model: Model, sample: Sample, family: Family, seed: int) -> Model:
+    """Return `model` with exact attributions on the family's link scale.
 
     A model that has none is replaced by trees fitted to its predictions. No outcome is used, so
     rows that the model never saw are as new to its copy.
     """
-    model = read_model(fitted, sample).select(output)
     if model.link.name == family.link.name and not has_black_box(model):
         return model
     mean = model.mean(model.on(sample.table).prediction)
@@ -71,7 +69,10 @@ class UserLearner:
                 f"The learner could not be fitted: {error}. It must accept the features as they "
                 "are given, and sample_weight if there are weights, exposure or an offset."
             ) from error
-        return on_link_scale(learner, self.sample, self.family, self.seed)
+        # It was fitted here, to 0 and 1 and without a margin, so nothing about it is in doubt.
+        told = as_model(learner, intercept=True, missing=np.nan, new_levels=True)
+        model = read_model(told, replace(self.sample, y=None, positive=None)).select(None)
+        return on_link_scale(model, self.sample, self.family, self.seed)
 
 
 def seeded(learner: Any, seed: int) -> Any:

@@ -1,6 +1,6 @@
 """Who moves in price between two versions of a model, set against the noise of a mere refit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.bins import Bands, Choices, rating_bands
+from shapaudit.data.bins import Bands, Choices
 from shapaudit.data.frames import Table
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.inference.estimates import UNBOUNDED, difference, interval, mean_of, quotient
 from shapaudit.plots.pricing import plot_moves, plot_segments
 from shapaudit.pricing.moves import Moves
-from shapaudit.pricing.prices import outcome_family, prices, score
+from shapaudit.pricing.prices import for_scoring, known_family, prices
 from shapaudit.pricing.tables import rows_of, stacked
-from shapaudit.regression.families import Family, choose_family, model_family
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,6 +67,7 @@ class PriceChanges(Result):
         """
         return rows_of(self._segments, feature)
 
+    @with_notes
     def plot(
         self, ax: "Axes | None" = None, *, kind: str = "distribution", feature: str | None = None
     ) -> "Axes":
@@ -99,6 +100,7 @@ def price_changes(
     offset: PerRow = None,
     groups: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     output: str | int | None = None,
     level: float = 0.95,
     seed: int = 0,
@@ -131,6 +133,8 @@ def price_changes(
     seed : int, default=0
     n_jobs : int, optional
     progress : bool, default=False
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -141,42 +145,30 @@ def price_changes(
     if learner is not None and (y is None or refits):
         raise InputError("A learner is refitted to the outcome. Pass y, and no `refits`, with it.")
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        before = score(old, sample, output)
-        after, *again = (prices(score(model, sample, output), sample) for model in (new, *refits))
-        return price_changes_of(
-            sample,
-            prices(before, sample),
-            after,
-            family=model_family(before.model, family)
-            if y is None
-            else outcome_family(before, sample, family),
-            refits=again,
-            learner=learner,
-            bands=rating_bands(sample, bands),
-            level=level,
-            seed=seed,
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
         )
+        options: dict[str, Any] = {"learner": learner, "band_choices": bands}
+        study = Study(sample, old, output, family, level=level, seed=seed, **options)
+        after, *again = (prices(study.read(m).on(sample.table), sample) for m in (new, *refits))
+        study = study if y is None else for_scoring(study)
+        return study.stating(price_changes_of(study, prices(study.scored, sample), after, again))
 
 
 def price_changes_of(
-    sample: Sample,
-    old: Floats,
-    new: Floats,
-    *,
-    family: Family | None = None,
-    refits: Sequence[Floats] = (),
-    learner: Any = None,
-    bands: Mapping[str, Bands] | None = None,
-    level: float = 0.95,
-    seed: int = 0,
+    study: Study, old: Floats, new: Floats, refits: Sequence[Floats] = ()
 ) -> PriceChanges:
     """Compare two sets of predicted means on the sample's rows."""
-    if family is None and sample.y is not None:
-        family = choose_family(sample)
-    moves = Moves(sample, old, new, family, tuple(refits), level)
+    sample, level = study.sample, study.level
+    moves = Moves(sample, old, new, known_family(study), tuple(refits), level)
     share = moves.share
-    noise, words = moves.individual_noise(learner, seed)
+    noise, words = moves.individual_noise(study.learner, study.seed)
     change = moves.change(old, new)
 
     total = difference(mean_of(new, share), mean_of(old, share))
@@ -195,9 +187,7 @@ def price_changes_of(
         usual = np.mean([share @ measure(draw) for draw in noise]) if noise else np.nan
         summary.append({"measure": name, **found, "refit_noise": usual})
 
-    segments = stacked(
-        {n: moves.segment(cut) for n, cut in (bands or rating_bands(sample)).items()}
-    )
+    segments = stacked({n: moves.segment(cut) for n, cut in study.bands.items()})
     return PriceChanges(
         moves.relative,
         f"{words} {moves.segment_words}",

@@ -7,29 +7,59 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.batches import Batches
+from shapaudit.data.batches import Batches, Whole
 from shapaudit.data.bins import Banding
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.outcome_curve import OutcomeCurve
-from shapaudit.inference.intervals import Inference, critical_value
+from shapaudit.inference.intervals import Inference
 from shapaudit.inference.means import BandTotals, band_totals
 from shapaudit.models.links import IDENTITY, LOG, LOGIT, Link
 from shapaudit.models.model import Model
 from shapaudit.pricing.factor_sums import Batch, Tariff, distance, information
 from shapaudit.pricing.factor_table import Relativities, Source
-from shapaudit.pricing.prices import known_dispersion, may_be_count
+from shapaudit.pricing.prices import known_dispersion, known_family, may_be_count
 from shapaudit.pricing.scales import rescale, to_link, to_mean
 from shapaudit.pricing.tables import stacked
 from shapaudit.regression.bands import check_band_count, overlap
 from shapaudit.regression.families import Family
 from shapaudit.regression.solver import invert
+from shapaudit.study import Study
 
 _SCALES = {"ratio": LOG, "odds ratio": LOGIT, "difference": IDENTITY}
 
 
+def check_scale(scale: str | None) -> None:
+    if scale is not None and scale not in _SCALES:
+        raise InputError(f"Unknown scale {scale!r}. Choose from {', '.join(_SCALES)}.")
+
+
+def check_bands(study: Study) -> None:
+    """Refuse too many bands, if even the model's own relativities would need a fit on them all."""
+    cuts = study.banding.cuts.values()
+    if known_dispersion(known_family(study), None):
+        check_band_count(cuts)
+
+
+def relativities_of(
+    study: Study,
+    curves: Mapping[str, OutcomeCurve] | None = None,
+    scale: str | None = None,
+    dispersion: float | None = None,
+) -> Relativities:
+    """Build the table. The family and `dispersion` give the fit's variance if no curves do."""
+    check_scale(scale)
+    banding, pairs = study.banding, study.pairs
+    if isinstance(pairs, Whole):
+        batches: Batches[Batch] = Whole(Batch(study.sample, study.scored, study.bands))
+    else:
+        batches = pairs.derive(lambda pair: Batch(*pair, banding(pair[0].table)))
+    plan = _Plan(batches, study.model, banding, scale, study.level)
+    return plan.carry_out(study, curves, dispersion)
+
+
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """The bands and options, checked before any costly work."""
+class _Plan:
+    """The batches with their bands, and the options."""
 
     batches: Batches[Batch]
     model: Model
@@ -37,25 +67,15 @@ class Plan:
     scale: str | None
     level: float
 
-    def __post_init__(self) -> None:
-        critical_value(self.level)
-        if self.scale is not None and self.scale not in _SCALES:
-            raise InputError(f"Unknown scale {self.scale!r}. Choose from {', '.join(_SCALES)}.")
-
     def carry_out(
-        self,
-        shap: Floats | None,
-        curves: Mapping[str, OutcomeCurve] | None,
-        family: Family | None,
-        dispersion: float | None = None,
-        seed: int = 0,
+        self, study: Study, curves: Mapping[str, OutcomeCurve] | None, dispersion: float | None
     ) -> Relativities:
-        """Build the table. `family` and `dispersion` give the fit's variance if no curves do."""
+        family = known_family(study)
         known = known_dispersion(family, dispersion)
         fitted = family if curves is None and known is not None else None
         if fitted is not None:
             check_band_count(self.banding.cuts.values())
-        sums, (average, negative, above_one), gram = self._sum(shap, fitted, seed)
+        sums, (average, negative, above_one), gram = self._sum(study, fitted)
         own = {name: _shifted(s.means(self.level), average) for name, s in sums.items()}
         sides = {"model_relativity": _Side(own, self.model.link, average, Batch.prices)}
         if curves is not None:
@@ -112,10 +132,11 @@ class Plan:
         return Relativities(scale, rates[-1], rates[0], source, stacked(tables), distances)
 
     def _sum(
-        self, shap: Floats | None, family: Family | None, seed: int
+        self, study: Study, family: Family | None
     ) -> tuple[dict[str, BandTotals], Floats, Floats | None]:
         """Return the sums by band, some means of the predictions, and the information matrix."""
-        total, background = self.banding.mass, None
+        total, seed, background = self.banding.mass, study.seed, None
+        shap = study.shap.values if isinstance(self.batches, Whole) else None
         if shap is None:
             background = self.batches.total(
                 lambda batch: batch.scored.as_background(batch.sample.mass / total), "Background"

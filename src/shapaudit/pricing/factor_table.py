@@ -7,7 +7,7 @@ import pandas as pd
 
 from shapaudit.plots.pricing import plot_levels, plot_ranges
 from shapaudit.pricing.tables import rows_of
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,6 +88,7 @@ class Relativities(Result):
         """Return how far each column of relativities, used as a tariff, is from the model."""
         return self._distance.copy()
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, *, feature: str | None = None) -> "Axes":
         """Draw one feature's relativities with intervals, or the range of every feature's."""
         neutral = float(self.scale != "difference")

@@ -1,6 +1,5 @@
 """How well a model predicts: deviance, Gini, actual against expected, and lift."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats
-from shapaudit.data.bins import Bands, Choices, rating_bands
+from shapaudit.data.bins import Bands, Choices
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError, ModelError
@@ -22,13 +21,14 @@ from shapaudit.inference.estimates import (
 )
 from shapaudit.plots import pricing as plots
 from shapaudit.pricing.experience import Experience
-from shapaudit.pricing.prices import impossible, outcome_family, prices, score
+from shapaudit.pricing.prices import for_scoring, impossible, prices
 from shapaudit.pricing.ranking import Ranking, area_under_curve
 from shapaudit.pricing.tables import rows_of, stacked
 from shapaudit.regression.families import Family
-from shapaudit.regression.solver import best_constant
-from shapaudit.result import About, Result
+from shapaudit.regression.solver import Likelihood
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -99,6 +99,7 @@ class Performance(Result):
         """Return actual against expected in each band of `feature`, or of every feature."""
         return rows_of(self._factors, feature).assign(basis=self.basis)
 
+    @with_notes
     def plot(
         self, ax: "Axes | None" = None, *, kind: str = "calibration", feature: str | None = None
     ) -> "Axes":
@@ -130,6 +131,7 @@ def performance(
     offset: PerRow = None,
     groups: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     output: str | int | None = None,
     level: float = 0.95,
     n_jobs: int | None = None,
@@ -159,6 +161,8 @@ def performance(
     level : float, default=0.95
     n_jobs : int, optional
     progress : bool, default=False
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -167,32 +171,27 @@ def performance(
     if not isinstance(held_out, bool | np.bool_):
         raise InputError("held_out must be True or False. Pass only the held-out rows as X and y.")
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        scored = score(model, sample, output)
-        return performance_of(
-            sample,
-            prices(scored, sample),
-            outcome_family(scored, sample, family),
-            basis="held out" if held_out else "in-sample",
-            rival=None if against is None else prices(score(against, sample, output), sample),
-            bands=rating_bands(sample, bands),
-            quantiles=quantiles,
-            level=level,
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
         )
+        study = for_scoring(Study(sample, model, output, family, level=level, band_choices=bands))
+        rival = None if against is None else prices(study.read(against).on(sample.table), sample)
+        basis: Basis = "held out" if held_out else "in-sample"
+        found = performance_of(study, prices(study.scored, sample), basis, rival, quantiles)
+        return study.stating(found)
 
 
 def performance_of(
-    sample: Sample,
-    mean: Floats,
-    family: Family,
-    *,
-    basis: Basis,
-    rival: Floats | None = None,
-    bands: Mapping[str, Bands] | None = None,
-    quantiles: int = 10,
-    level: float = 0.95,
+    study: Study, mean: Floats, basis: Basis, rival: Floats | None = None, quantiles: int = 10
 ) -> Performance:
     """Score predicted means, and perhaps a rival's, against the sample's response."""
+    sample, family, level = study.sample, study.family, study.level
     if quantiles < 2:
         raise InputError(f"quantiles is {quantiles}. Ask for at least 2.")
     for predicted in (mean, rival):
@@ -212,9 +211,7 @@ def performance_of(
     else:
         gap = whole[["actual", "actual_lower", "actual_upper"]] - whole["expected"]
         metrics.loc[len(metrics)] = ["actual - expected", *gap]
-    factors = {
-        name: experience.table(cut, level) for name, cut in (bands or rating_bands(sample)).items()
-    }
+    factors = {name: experience.table(cut, level) for name, cut in study.bands.items()}
     double_lift = None
     if rival is not None:
         positive = min(mean.min(), rival.min()) > 0
@@ -224,7 +221,7 @@ def performance_of(
         double_lift = experience.table(cut, level)
         double_lift.insert(4, "expected_other", cut.totals(mass * rival) / cut.totals(mass))
     calibration = experience.table(ranking.bands(quantiles), level)
-    return Performance(basis, family.name, metrics, calibration, stacked(factors), double_lift)
+    return Performance(basis, str(family), metrics, calibration, stacked(factors), double_lift)
 
 
 def _check_range(mean: Floats, family: Family) -> None:
@@ -242,7 +239,7 @@ def _measures(
 ) -> dict[str, Estimate]:
     y, share = sample.response, ranking.share
     deviance = mean_of(family.deviance(y, mean), share)
-    flat = family.mean(sample.with_offset(np.full(len(y), best_constant(sample, family))))
+    flat = Likelihood.flat(sample, family).mean
     null = mean_of(family.deviance(y, flat), share)
     if not null[0] > 0:
         raise InputError(

@@ -1,22 +1,15 @@
 """A model's prices: its predictions on the scale of the outcome."""
 
-from typing import Any
-
 import numpy as np
 
 from shapaudit.arrays import Bools, Floats
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.models.model import Scored
-from shapaudit.models.read import read_model
-from shapaudit.regression.families import GAUSSIAN, Family, choose_family
+from shapaudit.regression.families import GAUSSIAN, Family, model_family
+from shapaudit.study import Study
 
 _LARGEST_COUNT = 5.0
-
-
-def score(model: Any, sample: Sample, output: str | int | None) -> Scored:
-    """Read one output of a user's model on the sample's rows."""
-    return read_model(model, sample).select(output).on(sample.table)
 
 
 def prices(scored: Scored, sample: Sample) -> Floats:
@@ -24,11 +17,16 @@ def prices(scored: Scored, sample: Sample) -> Floats:
     return scored.model.mean(sample.with_offset(scored.prediction))
 
 
-def outcome_family(scored: Scored, sample: Sample, family: str | None) -> Family:
-    """Return the family to score a model by: squared error if the outcome's own cannot."""
-    chosen = choose_family(sample, family, scored.model)
-    unsuited = family is None and impossible(prices(scored, sample), chosen).any()
-    return GAUSSIAN if unsuited else chosen
+def for_scoring(study: Study) -> Study:
+    """Return the study or, if its inferred family cannot score the model, one of squared error."""
+    mean = prices(study.scored, study.sample)
+    unsuited = study.named_family is None and impossible(mean, study.family).any()
+    return study.in_family(GAUSSIAN) if unsuited else study
+
+
+def known_family(study: Study) -> Family | None:
+    """Return the outcome's family or, without an outcome, the one named or trained with."""
+    return model_family(study.model, study.named_family) if study.sample.y is None else study.family
 
 
 def impossible(mean: Floats, family: Family) -> Bools:

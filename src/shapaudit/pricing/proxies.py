@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats
 from shapaudit.data.bins import Choices
-from shapaudit.data.frames import Table, require_columns
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.frames import Table, as_name, as_names, require_columns
+from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError, ModelError
-from shapaudit.learning.crossfit import CrossFit, cross_fit
-from shapaudit.models.model import Scored
 from shapaudit.plots.pricing import plot_gaps
-from shapaudit.pricing.prices import outcome_family, prices, score
+from shapaudit.pricing.experience import Experience
+from shapaudit.pricing.prices import for_scoring, prices
 from shapaudit.pricing.protected import PARTS, Attribute
 from shapaudit.pricing.tables import rows_of, stacked
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,6 +73,7 @@ class ProxyEvidence(Result):
         """
         return rows_of(self._features, protected, "protected")
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, *, protected: str | None = None) -> "Axes":
         """Draw each group's price gap and its parts."""
         table = self.table(protected)
@@ -93,6 +93,7 @@ def proxy_evidence(
     offset: PerRow = None,
     groups: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     output: str | int | None = None,
     level: float = 0.95,
     seed: int = 0,
@@ -123,66 +124,67 @@ def proxy_evidence(
     seed : int, default=0
     n_jobs : int, optional
     progress : bool, default=False
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
     ProxyEvidence
         Each group is compared with the one that has most exposure.
     """
-    names = [protected] if isinstance(protected, str) else list(dict.fromkeys(protected))
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
+        )
+        names = list(dict.fromkeys(as_names(as_name(protected, sample.table.columns))))
         require_columns(sample.table.columns, names, "Protected column")
         features = tuple(name for name in sample.features if name not in names)
         if not names or not features:
             raise InputError("Name at least one protected column, and leave at least one feature.")
         sample = replace(sample, features=features)
-        scored = score(model, sample, output)
-        return proxy_evidence_of(
-            scored, sample, names, bands=bands, family=family, level=level, seed=seed
-        )
+        study = Study(sample, model, output, family, level=level, seed=seed)
+        study = study if y is None else for_scoring(study)
+        return study.stating(proxy_evidence_of(study, names, bands))
 
 
 def proxy_evidence_of(
-    scored: Scored,
-    sample: Sample,
-    protected: Sequence[str],
-    *,
-    shap: Floats | None = None,
-    fit: CrossFit | None = None,
-    bands: Choices = None,
-    family: str | None = None,
-    level: float = 0.95,
-    seed: int = 0,
+    study: Study, protected: Sequence[str], bands: Choices = None
 ) -> ProxyEvidence:
     """Weigh the evidence for columns that are in the sample's table but not among its features."""
+    scored, sample = study.scored, study.sample
     for name in protected:
         if name in scored.model.features:
             raise ModelError(
                 f"The model takes the protected column {name!r} as an input, so it can price on it "
                 "directly and proxies are not the question. Refit the model without it."
             )
-    attributes = Attribute.each(sample, protected, bands, level)
+    attributes = Attribute.each(sample, protected, bands, study.level)
     price = prices(scored, sample)
-    shap = scored.own_attribution(sample.mass, seed=seed).values if shap is None else shap
     # A column that the model ignores cannot be its proxy.
     used = {
         name: values
-        for name, values in zip(scored.model.features, shap.T, strict=True)
+        for name, values in zip(scored.model.features, study.shap.values.T, strict=True)
         if name in sample.features and np.ptp(values) > 1e-9 * np.ptp(scored.prediction) > 0
     }
     if not used:
         raise ModelError(
             "The model's prediction does not vary with any feature: it has no proxies."
         )
-    sample = replace(sample, features=tuple(used))
-    if sample.y is not None and (fit is None or fit.sample.features != sample.features):
-        chosen = outcome_family(scored, sample, family) if fit is None else fit.family
-        fit = cross_fit(sample, chosen, seed=seed)
-    relative = bool(price.min() >= 0 and (sample.y is None or sample.y.min() >= 0))
+    if tuple(used) != sample.features:
+        study = study.on(sample := replace(sample, features=tuple(used)))
+    fit = None if sample.y is None else study.fit
+    relative = bool(
+        price.min() >= 0 and (fit is None or Experience(sample, price, fit.family).positive)
+    )
     gaps, predictability, features = {}, {}, {}
     for name, attribute in attributes.items():
-        guess = attribute.guess(sample.features, seed)
+        guess = attribute.guess(sample.features, study.seed)
         predictability[name] = attribute.predictability(guess)
         features[name] = attribute.features(guess, used)
         gaps[name] = attribute.gaps(guess, price, fit, relative)

@@ -2,25 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from shapaudit.arrays import Floats
 from shapaudit.data.batches import Whole
-from shapaudit.data.bins import Banding, Choices
+from shapaudit.data.bins import Choices
 from shapaudit.data.frames import Table
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
-from shapaudit.explain.effects.outcome_curve import OutcomeCurve, fit_curves
+from shapaudit.explain.effects.outcome_curve import outcome_curves
 from shapaudit.io.streams import as_batches, is_streamed
 from shapaudit.models.read import read_model
-from shapaudit.pricing.factor_plan import Plan
-from shapaudit.pricing.factor_sums import Batch
+from shapaudit.models.scales import for_ratios
+from shapaudit.pricing.factor_plan import check_scale, relativities_of
 from shapaudit.pricing.factor_table import Relativities
-from shapaudit.pricing.prices import outcome_family
-from shapaudit.regression.families import Family, model_family
+from shapaudit.pricing.prices import for_scoring
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 
 def relativities(
@@ -36,6 +34,7 @@ def relativities(
     offset: PerRow = None,
     groups: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     dispersion: float | None = None,
     output: str | int | None = None,
     level: float = 0.95,
@@ -76,6 +75,8 @@ def relativities(
     seed : int, default=0
     n_jobs : int, optional
     progress : bool, default=False
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -86,30 +87,25 @@ def relativities(
     if y is not None and is_streamed(X):
         raise InputError("Relativities from the outcome need X in memory. Load it, or leave out y.")
     with running(n_jobs, progress):
-        samples = as_batches(X, **options) if y is None else Whole(as_sample(X, y, **options))
+        samples = (
+            as_batches(X, **options)
+            if y is None
+            else Whole(as_sample(X, y, positive=positive, **options))
+        )
         read = read_model(model, samples.first).select(output)
-        banding = Banding.of(samples, read.features, bands, base_levels)
-        batches = samples.derive(lambda s: Batch(s, read.on(s.table), banding(s.table)))
-        plan = Plan(batches, read, banding, scale, level)
-        curves, known = None, model_family(read, family)
-        if y is not None:
-            read.mean(np.zeros(1))  # Refuses a model whose output is no mean.
-            batch = plan.batches.first
-            known = outcome_family(batch.scored, batch.sample, family)
-            sample = replace(batch.sample, features=read.features)
-            curves = fit_curves(sample, known, batch.bands, seed, level)
-        return plan.carry_out(None, curves, known, dispersion, seed)
-
-
-def relativities_of(
-    batch: Batch,
-    banding: Banding,
-    shap: Floats,
-    *,
-    curves: Mapping[str, OutcomeCurve] | None = None,
-    family: Family | None = None,
-    level: float = 0.95,
-) -> Relativities:
-    """Build the table from shared work: `shap` against the batch itself, `curves` on its bands."""
-    plan = Plan(Whole(batch), batch.scored.model, banding, None, level)
-    return plan.carry_out(shap, curves, family or model_family(plan.model, None))
+        if scale in (None, "ratio"):
+            read = for_ratios(read, samples.first.table)
+        study = Study(
+            samples.derive(partial(replace, features=read.features)),
+            read,
+            named_family=family,
+            level=level,
+            seed=seed,
+            band_choices=bands,
+            base_levels=base_levels,
+        )
+        if y is None:
+            return study.stating(relativities_of(study, None, scale, dispersion))
+        check_scale(scale)
+        study = for_scoring(study)
+        return study.stating(relativities_of(study, outcome_curves(study), scale, dispersion))

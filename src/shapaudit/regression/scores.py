@@ -5,7 +5,6 @@ reach the step only through what the other terms leave over.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -16,6 +15,7 @@ from shapaudit.inference.covariance import ScoreSums, score_sums
 from shapaudit.inference.intervals import Inference
 from shapaudit.regression.design import Design
 from shapaudit.regression.solver import Likelihood, solve
+from shapaudit.runtime.threads import cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Residuals:
         total = weights.sum() or 1.0
         return cls(counted * fit.scores / total, weights / total, fit.sample.groups)
 
-    @cached_property
+    @cached
     def noise(self) -> float:
         """The variance that the family implies for the slope on a column of unit variance."""
         return float(self.scores @ self.scores)
@@ -51,13 +51,13 @@ class ScoreRegression:
     residuals: Residuals
     ridge: Floats | float = 0.0
 
-    @cached_property
+    @cached
     def gram(self) -> Floats:
         gram = self.design.gram(self.residuals.weights)
         gram[np.diag_indices_from(gram)] += self.ridge
         return gram
 
-    @cached_property
+    @cached
     def sums(self) -> ScoreSums:
         """From out-of-fold residuals. The regression's own would be too small, above all with
         clusters, where it can fit much of each cluster's noise."""

@@ -1,7 +1,7 @@
 """Normal equations in which columns may repeat each other, and the one likelihood solver."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from shapaudit.arrays import Floats
 from shapaudit.data.sample import Sample
 from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family
+from shapaudit.runtime.threads import cached
 
 _JITTER = 1e-10  # Of each column's own information.
 _MOST_STEPS = 200
@@ -70,21 +71,31 @@ class Likelihood:
     family: Family
     eta: Floats
 
-    @cached_property
+    @classmethod
+    def flat(cls, sample: Sample, family: Family) -> "Likelihood":
+        """Return the likelihood at the best constant, given the offset."""
+        level = family.to_link(np.average(sample.response, weights=sample.mass, keepdims=True))
+        if sample.offset is None:
+            return cls(sample, family, level.repeat(len(sample)))
+        level -= np.average(sample.offset, weights=sample.mass)
+        start = cls(sample, family, level.repeat(len(sample)))
+        return fit_glm(Design(dense=np.ones((1, len(sample)))), start)[1]
+
+    @cached
     def mean(self) -> Floats:
         return self.family.inside(self.family.mean(self.sample.with_offset(self.eta)))
 
-    @cached_property
+    @cached
     def scores(self) -> Floats:
         """Each row's slope."""
         return self.sample.mass * self.family.score(self.sample.response, self.mean)
 
-    @cached_property
+    @cached
     def weights(self) -> Floats:
         """Each row's Fisher information, up to the dispersion."""
         return self.sample.mass * self.family.information(self.mean)
 
-    @cached_property
+    @cached
     def dispersion(self) -> float:
         return float(self.scores @ self.scores / self.weights.sum()) or _JITTER
 
@@ -141,13 +152,3 @@ def influence(columns: Floats, fit: Likelihood) -> tuple[Floats, Floats]:
     """Return a small GLM's (rows, coefficients) scores, and its inverse information."""
     inverse = invert(Design(dense=columns).gram(fit.weights))
     return (inverse @ columns * fit.scores).T, inverse
-
-
-def best_constant(sample: Sample, family: Family) -> float:
-    """Return the best constant on the link scale, given the offset."""
-    level = float(family.to_link(np.asarray(np.average(sample.response, weights=sample.mass))))
-    if sample.offset is None:
-        return level
-    level -= float(np.average(sample.offset, weights=sample.mass))
-    start = Likelihood(sample, family, np.full(len(sample), level))
-    return level + float(fit_glm(Design(dense=np.ones((1, len(sample)))), start)[0][0])

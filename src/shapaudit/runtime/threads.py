@@ -15,7 +15,7 @@ from functools import cached_property
 from importlib import import_module
 from itertools import chain, repeat
 from threading import Lock
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -31,6 +31,18 @@ _TASK_CELLS = 1_000_000
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
+
+
+class cached(Generic[R]):
+    """Like `cached_property`, which before Python 3.12 makes all instances' threads take turns."""
+
+    def __init__(self, function: Callable[[Any], R]) -> None:
+        self.function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> R:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.function.__name__, self.function(instance))
 
 
 def _cores() -> int:

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapaudit.data.frames import Table
-from shapaudit.data.sample import PerRow, as_sample
+from shapaudit.data.sample import PerRow
 from shapaudit.errors import InputError
-from shapaudit.explain.effects.ale_curve import ALE, accumulate_over
+from shapaudit.explain.effects.ale_curve import ALE, accumulate
+from shapaudit.explain.effects.ale_pairs import accumulate_pair
+from shapaudit.explain.effects.ale_residual import residualized
 from shapaudit.explain.effects.grid import Bins, Feature, as_list, feature_name, feature_names
 from shapaudit.explain.effects.surface import Surface
 from shapaudit.io.streams import as_batches, is_streamed
-from shapaudit.models.read import read_model
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 
 def ale(
@@ -67,29 +69,20 @@ def ale(
     -----
     This describes the model. If the model uses a proxy, the curve shows it, residualized or not.
     """
-    options = {"weights": weights, "exposure": exposure, "groups": groups}
-    single = len(as_list(feature)) == 1
     with running(n_jobs, progress):
-        if not residualize and single:
-            found = ale_curves(model, X, feature, bins=bins, output=output, level=level, **options)
-            return next(iter(found.values()))
-        if is_streamed(X) or (residualize and not single):
+        batches = as_batches(X, weights=weights, exposure=exposure, groups=groups)
+        study = Study(batches, model, output, level=level, seed=seed)
+        names = feature_names(study.model.features, feature)
+        if not residualize and len(names) == 1:
+            return study.stating(accumulate(study, names, bins)[names[0]])
+        if is_streamed(X) or (residualize and len(names) > 1):
             raise InputError(
                 "Pairs and residuals need a table in memory, and cannot be combined. Ask for one "
                 "feature with residualize=False, or load the table."
             )
-        sample = as_sample(X, **options)
-        scored = read_model(model, sample).select(output).on(sample.table)
-        names = feature_names(scored.model.features, feature)
-        # Imported here so that a plain curve does not wait for the learner's libraries.
         if residualize:
-            from shapaudit.explain.effects.ale_residual import residualized
-
-            return residualized(scored, sample, names[0], bins=bins, level=level, seed=seed)
-        from shapaudit.explain.effects.ale_pairs import accumulate_pair
-
-        pair = (names[0], names[1])
-        return accumulate_pair(scored, sample, pair, bins=bins, level=level, seed=seed)
+            return study.stating(residualized(study, names[0], bins))
+        return study.stating(accumulate_pair(study, (names[0], names[1]), bins))
 
 
 def ale_curves(
@@ -119,8 +112,12 @@ def ale_curves(
     """
     with running(n_jobs, progress):
         batches = as_batches(X, weights=weights, exposure=exposure, groups=groups)
-        read = read_model(model, batches.first).select(output)
-        wanted = read.features if features is None else as_list(features)
-        names = [feature_name(read.features, feature) for feature in wanted]
-        scored = batches.derive(lambda sample: (sample, read.on(sample.table)))
-        return accumulate_over(batches, scored, names, bins, level)
+        study = Study(batches, model, output, level=level)
+        known = study.model.features
+        names = [
+            feature_name(known, f)
+            for f in (known if features is None else as_list(known, features))
+        ]
+        return {
+            name: study.stating(curve) for name, curve in accumulate(study, names, bins).items()
+        }

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Bools, Floats, Ints
-from shapaudit.data.batches import Batches, Whole
 from shapaudit.data.columns import MISSING, OTHER, label, numbers
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
@@ -22,13 +21,13 @@ from shapaudit.explain.effects.grid import (
     as_matrix,
     choose_grids,
 )
-from shapaudit.inference.intervals import critical_value
 from shapaudit.inference.means import BandTotals, band_totals
 from shapaudit.models.model import Scored
 from shapaudit.plots.curves import plot_curve
 from shapaudit.plots.feature_axis import stretched
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import parallel_map
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,6 +83,7 @@ class ALE(Result):
         last = np.argsort((table["value"] == MISSING).to_numpy(), kind="stable")
         return replace(self, _table=table.take(last).reset_index(drop=True))
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the curve and its band above a rug, with sparse regions shaded."""
         residual = ", less its prediction from the other features" if self.residualized else ""
@@ -97,33 +97,18 @@ class ALE(Result):
         )
 
 
-def accumulate(
-    scored: Scored, sample: Sample, feature: str, *, bins: Bins = None, level: float = 0.95
-) -> ALE:
-    """Return the accumulated local effects of `feature` on the sample's rows."""
-    batches = Whole(sample)
-    return accumulate_over(batches, Whole((sample, scored)), [feature], bins, level)[feature]
-
-
-def accumulate_over(
-    batches: Batches[Sample],
-    scored: Batches[tuple[Sample, Scored]],
-    features: Sequence[str],
-    bins: Bins,
-    level: float,
-) -> dict[str, ALE]:
+def accumulate(study: Study, features: Sequence[str], bins: Bins = None) -> dict[str, ALE]:
     """Return several features' curves, from one pass of the model over the batches."""
-    critical_value(level)
-    grids, link = choose_grids(batches, features, bins), scored.first[1].model.link.name
+    grids, link = choose_grids(study.batches, features, bins), study.model.link.name
 
     def add_up(batch: tuple[Sample, Scored]) -> list[BandTotals]:
         sample, rows = batch
         donors = rows.donors([grid.points for grid in grids.values()])
         return parallel_map(partial(local_effects, rows, donors, sample), grids.values())
 
-    found = scored.total(add_up, "Local effects")
+    found = study.pairs.total(add_up, "Local effects")
     return {
-        name: ALE(name, grid.kind, link, grid.rug, curve(grid, totals, level))
+        name: ALE(name, grid.kind, link, grid.rug, curve(grid, totals, study.level))
         for (name, grid), totals in zip(grids.items(), found, strict=True)
     }
 

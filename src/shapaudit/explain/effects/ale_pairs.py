@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
 from shapaudit.arrays import Array, Floats, Ints
-from shapaudit.data.sample import Sample
 from shapaudit.explain.effects.grid import Bins, Grid, Matrix, grid_of
 from shapaudit.explain.effects.surface import Surface, check_pair, surface_table
 from shapaudit.inference.covariance import JACKKNIFE_PARTS, jackknife, jackknife_parts
-from shapaudit.models.model import Scored
+from shapaudit.study import Study
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +40,9 @@ class _Side:
         return cls(step, same[step].T.tocsr(), (same + same[behind]) / 2, grid.paths(), ordered)
 
 
-def accumulate_pair(
-    scored: Scored,
-    sample: Sample,
-    features: tuple[str, str],
-    *,
-    bins: Bins = None,
-    level: float = 0.95,
-    seed: int = 0,
-) -> Surface:
+def accumulate_pair(study: Study, features: tuple[str, str], bins: Bins = None) -> Surface:
     """Return the pair's accumulated second differences, less all that is additive in them."""
+    scored, sample, level, seed = study.scored, study.sample, study.level, study.seed
     if bins is None:
         bins = int(np.clip(np.sqrt(len(sample) / 50), 4, 20))
     a, b = (grid_of(sample, name, bins) for name in features)
@@ -85,6 +77,8 @@ def accumulate_pair(
 
 
 def _accumulate(a: _Side, b: _Side, twists: Floats, mass: Floats) -> Floats:
+    from scipy import ndimage
+
     step_mass = a.steps @ mass @ b.steps.T
     filled = step_mass > 1e-12 * step_mass.max()
     mean = (a.steps @ twists @ b.steps.T) / np.where(filled, step_mass, np.inf)

@@ -18,27 +18,19 @@ from shapaudit.explain.effects.grid import (
     quantile_edges,
 )
 from shapaudit.inference.means import band_totals
-from shapaudit.learning.conditional import Conditionals
 from shapaudit.models.model import Scored
+from shapaudit.study import Study
 
 
-def residualized(
-    scored: Scored,
-    sample: Sample,
-    feature: str,
-    *,
-    bins: Bins = None,
-    level: float = 0.95,
-    seed: int = 0,
-    conditionals: Conditionals | None = None,
-) -> ALE:
+def residualized(study: Study, feature: str, bins: Bins = None) -> ALE:
     """Bin the feature's cross-fitted residual, move each row across its bin, and accumulate."""
+    scored, sample, level = study.scored, study.sample, study.level
     if is_categorical(scored.frame[feature]) or feature not in sample.features:
         raise InputError(
             f"Column {feature!r} is not a feature that holds numbers, so it has no residual. "
             "Use residualize=False."
         )
-    fit = (conditionals or Conditionals(sample, seed)).of(feature)
+    fit = study.conditionals.of(feature)
     residual = pd.Series(fit.residual, name=feature)
     count = bin_count(bins, feature)
     if bins is None or count:  # As edges, so that even a few distinct residuals are binned.

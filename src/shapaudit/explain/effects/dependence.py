@@ -28,10 +28,10 @@ from shapaudit.explain.rows import drawn_by_mass
 from shapaudit.inference.covariance import ScoreSums, cluster_sizes, cluster_totals
 from shapaudit.limits import check_limit
 from shapaudit.models.model import Scored
-from shapaudit.models.read import read_model
 from shapaudit.plots.curves import plot_curve
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running, spans, tracked
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,6 +78,7 @@ class PartialDependence(Result):
             {"row": self.ice_rows[row], "value": values, "effect": self.ice.ravel()}
         )
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the curve and its band over the individual curves."""
         what = "Change in prediction" if self.centered else "Prediction"
@@ -145,35 +146,25 @@ def partial_dependence(
     """
     with running(n_jobs, progress):
         sample = as_sample(X, weights=weights, exposure=exposure, groups=groups)
-        scored = read_model(model, sample).select(output).on(sample.table)
-        names = feature_names(scored.model.features, feature)
+        study = Study(sample.with_lists(), model, output, level=level, seed=seed)
+        names = feature_names(study.model.features, feature)
         if len(names) == 2:
-            return _over_pair(scored, sample, names, grid, centered, level)
-        return average_over(
-            scored, sample, names[0], grid=grid, ice=ice, centered=centered, level=level, seed=seed
-        )
+            return study.stating(_over_pair(study, names, grid, centered))
+        return study.stating(_over_one(study, names[0], grid, ice, centered))
 
 
-def average_over(
-    scored: Scored,
-    sample: Sample,
-    feature: str,
-    *,
-    grid: Bins = None,
-    ice: int | bool = 50,
-    centered: bool = False,
-    level: float = 0.95,
-    seed: int = 0,
+def _over_one(
+    study: Study, feature: str, grid: Bins, ice: int | bool, centered: bool
 ) -> PartialDependence:
-    """Return the partial dependence on `feature` over the sample's rows."""
+    scored, sample = study.scored, study.sample
     points, mass = _points(sample, feature, 50 if grid is None else grid), sample.mass
     if ice < 0:
         raise InputError(f"ice is {ice}. Give a number of curves, or True for every row.")
-    kept = drawn_by_mass(mass, len(mass) if ice is True else int(ice), seed)
+    kept = drawn_by_mass(mass, len(mass) if ice is True else int(ice), study.seed)
     check_limit("result cells", len(kept) * len(points), "The set of ICE curves", "Lower `ice`.")
     ordered = points.kind != "categorical"
     predictions = _along(scored, points) if ordered else _at_each(scored, points.donors)
-    effect, margin, curves = _averages(predictions, sample, kept, centered, level)
+    effect, margin, curves = _averages(predictions, study, kept, centered)
     slot, along = points.locate(scored.frame[feature])
     in_slot, ahead, rows = (
         np.bincount(slot, values, len(points)) for values in (mass, mass * along, mass > 0)
@@ -193,13 +184,12 @@ def average_over(
     return PartialDependence(feature, points.kind, link, centered, points.rug, curves, kept, table)
 
 
-def _over_pair(
-    scored: Scored, sample: Sample, names: list[str], grid: Bins, centered: bool, level: float
-) -> Surface:
+def _over_pair(study: Study, names: list[str], grid: Bins, centered: bool) -> Surface:
+    scored, sample = study.scored, study.sample
     a, b = (_points(sample, name, 12 if grid is None else grid) for name in names)
     check_pair(a, b)
     donors, shape = a.donors.merge(b.donors, how="cross"), (len(a), len(b))
-    effect, margin, _ = _averages(_at_each(scored, donors), sample, np.arange(0), centered, level)
+    effect, margin, _ = _averages(_at_each(scored, donors), study, np.arange(0), centered)
     cell = a.locate(scored.frame[a.feature])[0] * len(b) + b.locate(scored.frame[b.feature])[0]
     weight = np.bincount(cell, sample.mass, len(donors)).astype(np.float64).reshape(shape)
     rows = np.bincount(cell[sample.mass > 0], minlength=len(donors)).reshape(shape)
@@ -249,9 +239,10 @@ def _along(scored: Scored, grid: Grid) -> Iterator[Floats]:
 
 
 def _averages(
-    predictions: Iterator[Floats], sample: Sample, kept: Ints, centered: bool, level: float
+    predictions: Iterator[Floats], study: Study, kept: Ints, centered: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Return the mean of each array of predictions, its margin of error, and the `kept` rows'."""
+    sample = study.sample
     share, sizes = sample.mass / sample.mass.sum(), cluster_sizes(sample.mass, sample.groups)
     means, variances, curves, origin = [], [], [], None
     for values in predictions:
@@ -262,5 +253,5 @@ def _averages(
         means.append(np.einsum("i,i", values, share))
         scores = cluster_totals((values - means[-1]) * share, sample.groups)
         variances.append(np.einsum("i,i", scores, scores))
-    found = ScoreSums(np.array(variances), sizes).inference(np.array(means), level)
+    found = ScoreSums(np.array(variances), sizes).inference(np.array(means), study.level)
     return found.estimate, found.margin, np.column_stack(curves)

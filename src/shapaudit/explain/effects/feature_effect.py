@@ -6,22 +6,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats
-from shapaudit.data.bins import rating_bands
+from shapaudit.arrays import Floats, Ints
 from shapaudit.data.columns import MISSING, OTHER, is_categorical, label, numbers
 from shapaudit.data.frames import Table, require_columns
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.ale_curve import ALE, accumulate
 from shapaudit.explain.effects.grid import Bins, Feature, feature_name
-from shapaudit.explain.effects.outcome_curve import OutcomeCurve, fit_curves
-from shapaudit.explain.model_scale import matching_family
+from shapaudit.explain.effects.outcome_curve import OutcomeCurve, outcome_curves
 from shapaudit.explain.rows import drawn_by_mass
-from shapaudit.models.read import read_model
 from shapaudit.plots.curves import plot_feature_effect
-from shapaudit.regression.families import choose_family
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,6 +59,7 @@ class FeatureEffect(Result):
         whole = pd.concat(found | {"shap": self._shap}, names=["method"])
         return whole.reset_index("method").reset_index(drop=True)
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw SHAP as dots, ALE as a line or round points, and the outcome as diamonds."""
         return plot_feature_effect(
@@ -84,6 +82,7 @@ def feature_effect(
     *,
     bins: Bins = None,
     family: str | None = None,
+    positive: Any = None,
     weights: PerRow = None,
     exposure: PerRow = None,
     offset: PerRow = None,
@@ -112,6 +111,8 @@ def feature_effect(
     output : str or int, optional
     level : float, default=0.95
     seed, n_jobs, progress
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -119,49 +120,50 @@ def feature_effect(
         The dots are up to 2,000 rows drawn by weight, explained against all of `X`.
     """
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        scored = read_model(model, sample).select(output).on(sample.table)
-        name, outcome = feature_name(scored.model.features, feature), None
-        ale = accumulate(scored, sample, name, bins=bins, level=level)
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
+        )
+        study = Study(sample, model, output, family, level=level, seed=seed)
+        scored, name, outcome = study.scored, feature_name(study.model.features, feature), None
+        ale = accumulate(study, [name], bins)[name]
         if y is not None:
             require_columns(sample.features, [name], "Feature")
-            matched = matching_family(scored.model.link, sample, choose_family(sample, family))
-            if matched is None:
+            if study.matched is None:
                 raise InputError(
                     f"Target {sample.target!r} cannot be fitted on the model's scale "
                     f"({ale.link}), so the two cannot be compared. Leave out y, or choose a family "
                     "with the model's link."
                 )
-            outcome = fit_curves(sample, matched, rating_bands(sample), seed, level)[name]
+            outcome = outcome_curves(study.matched)[name]
         rows = drawn_by_mass(sample.mass, DOTS, seed)
         background = scored.as_background(sample.mass / sample.mass.sum())
         shap = scored.take(rows).attribute(background, seed=seed).values
         column = shap[:, scored.model.features.index(name)]
-        return combine(sample.table[name].take(rows), sample.mass[rows], column, ale, outcome)
+        return combine(study, rows, column, ale, outcome)
 
 
 def combine(
-    column: pd.Series,
-    mass: Floats,
-    shap: Floats,
-    ale: ALE,
-    outcome: OutcomeCurve | None = None,
-    seed: int = 0,
-    least_rows: int = 1,
+    study: Study, rows: Ints, shap: Floats, ale: ALE, outcome: OutcomeCurve | None
 ) -> FeatureEffect:
-    """Join results already computed. An `outcome` on another scale than `ale` is left out.
-
-    Levels with fewer than `least_rows` are shown as one.
-    """
-    rows = drawn_by_mass(mass, DOTS, seed)
-    dots = _places(column.take(rows)).assign(effect=shap[rows], weight=mass[rows])
+    """Join a feature's curves, on one scale, and the SHAP values of some `rows`."""
+    sample = study.sample
+    dots = _places(sample.table[ale.feature].take(rows)).assign(
+        effect=shap, weight=sample.mass[rows]
+    )
     if ale.kind == "categorical":
-        ale = ale.pooled(least_rows)
+        ale = ale.pooled(study.least_rows)
         dots["level"] = dots["level"].where(
             dots["level"].isin(_places(ale.table()["value"])["level"]), OTHER
         )
-    comparable = outcome is not None and outcome.link.name == ale.link
-    return FeatureEffect(ale, outcome if comparable else None, dots)
+    return study.stating(
+        FeatureEffect(study.stating(ale), outcome and study.stating(outcome), dots)
+    )
 
 
 def _places(column: pd.Series) -> pd.DataFrame:

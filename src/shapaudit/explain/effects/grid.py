@@ -108,14 +108,15 @@ def as_matrix(values: Floats, rows: Ints, columns: Ints, shape: tuple[int, int])
     return flat.reshape(shape).astype(np.float64, copy=False)
 
 
-def as_list(wanted: Feature | Sequence[Feature]) -> list[Feature]:
+def as_list(features: Sequence[str], wanted: Feature | Sequence[Feature]) -> list[Feature]:
     """Return one feature, or several, as a list."""
-    return [wanted] if isinstance(wanted, str) or not isinstance(wanted, Sized) else list(wanted)
+    named = isinstance(wanted, str) or (isinstance(wanted, tuple) and str(wanted) in features)
+    return [wanted] if named or not isinstance(wanted, Sized) else list(wanted)  # type: ignore
 
 
 def feature_names(features: Sequence[str], wanted: Feature | Sequence[Feature]) -> list[str]:
     """Return the names of one feature or of a pair."""
-    several = as_list(wanted)
+    several = as_list(features, wanted)
     if len(several) not in (1, 2):
         raise InputError(f"{len(several)} features were given. Name one, or a pair.")
     return [feature_name(features, feature) for feature in several]

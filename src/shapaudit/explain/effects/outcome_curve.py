@@ -5,28 +5,28 @@ the out-of-fold predictions, on terms whose SHAP values are known, every band am
 correction's SHAP values are added to the learner's, and its covariance gives the intervals.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from shapaudit.arrays import Floats
-from shapaudit.data.bins import Bands, Choices, rating_bands
+from shapaudit.data.bins import Bands, Choices
 from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.frames import Table, require_columns
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.inference.intervals import Inference
 from shapaudit.inference.means import band_means, infer_mean
-from shapaudit.learning.crossfit import CrossFit, cross_fit
+from shapaudit.learning.crossfit import CrossFit
 from shapaudit.models.links import Link
 from shapaudit.plots.pricing import plot_levels
 from shapaudit.regression.bands import band_design, check_band_count, fit_bands
-from shapaudit.regression.families import Family, choose_family
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import parallel_map, running
+from shapaudit.study import Study
 from shapaudit.trees.rules import FIRST, SHAPLEY, Rule
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ class OutcomeCurve(Result):
             }
         )
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the effects with their intervals, over the weight in each band."""
         table = self.table().rename(columns={"weight": "exposure"})
@@ -94,6 +95,7 @@ def outcome_curve(
     offset: PerRow = None,
     groups: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     level: float = 0.95,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -115,6 +117,8 @@ def outcome_curve(
     seed : int, default=0
     n_jobs : int, optional
     progress : bool, default=False
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -122,25 +126,25 @@ def outcome_curve(
         Comparable with a model's SHAP dependence or ALE on the same link scale. It is not causal.
     """
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        require_columns(sample.features, [feature], "Feature")
-        cuts = rating_bands(sample, bands)
-        return fit_curves(sample, choose_family(sample, family), cuts, seed, level)[feature]
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
+        )
+        require_columns(sample.features, [feature := str(feature)], "Feature")
+        study = Study(sample, named_family=family, level=level, seed=seed, band_choices=bands)
+        return study.stating(outcome_curves(study)[feature])
 
 
-def fit_curves(
-    sample: Sample, family: Family, bands: Mapping[str, Bands], seed: int, level: float
-) -> dict[str, OutcomeCurve]:
-    """Cross-fit the outcome and return every feature's curve. Too many bands are refused first."""
-    check_band_count(bands.values())
-    return outcome_curves(cross_fit(sample, family, seed=seed), bands, level=level)
-
-
-def outcome_curves(
-    fit: CrossFit, cuts: Mapping[str, Bands], *, level: float = 0.95
-) -> dict[str, OutcomeCurve]:
-    """Return every feature's curve, from one joint fit."""
-    sample, names = fit.sample, fit.sample.features
+def outcome_curves(study: Study) -> dict[str, OutcomeCurve]:
+    """Return every feature's curve, from one joint fit. Too many bands are refused first."""
+    cuts, level = study.bands, study.level
+    check_band_count(cuts.values())
+    fit, sample, names = study.fit, study.sample, study.sample.features
     mass = sample.mass
     values = [_finite_numbers(sample.table[name]) for name in names]
     shapes = _shapes(fit, [cuts[name] for name in names], values)

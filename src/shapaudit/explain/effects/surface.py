@@ -11,7 +11,7 @@ from shapaudit.errors import InputError
 from shapaudit.explain.effects.grid import Grid
 from shapaudit.limits import check_limit
 from shapaudit.plots.surfaces import plot_surface
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,6 +47,7 @@ class Surface(Result):
         """
         return self._table.copy()
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a heat map, hatched where there are few rows."""
         title = f"{self.method} ({self.link} scale)"

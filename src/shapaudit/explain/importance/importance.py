@@ -3,14 +3,14 @@
 from typing import Any
 
 from shapaudit.data.frames import Table
-from shapaudit.data.players import FeatureGroups, as_players
-from shapaudit.data.sample import PerRow, as_sample
+from shapaudit.data.players import FeatureGroups
+from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError
-from shapaudit.explain.importance.model import model_importance_over
+from shapaudit.explain.importance.model import model_importance_of
 from shapaudit.explain.importance.result import Importance, check_options
 from shapaudit.io.streams import as_batches
-from shapaudit.models.read import read_model
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 
 def model_importance(
@@ -69,10 +69,9 @@ def model_importance(
     p = check_options(p, level, adjust)
     with running(n_jobs, progress):
         batches = as_batches(X, weights=weights, exposure=exposure, groups=groups)
-        read = read_model(model, batches.first).select(output)
-        pairs = batches.derive(lambda sample: (sample, read.on(sample.table)))
-        players = as_players(read.features, feature_groups)
-        return model_importance_over(pairs, players, p, level, adjust, seed)
+        batches = batches.derive(Sample.with_lists)
+        study = Study(batches, model, output, level=level, seed=seed, feature_groups=feature_groups)
+        return study.stating(model_importance_of(study, p, adjust))
 
 
 def population_importance(
@@ -81,6 +80,7 @@ def population_importance(
     *,
     exposure: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     p: int = 2,
     weights: PerRow = None,
     offset: PerRow = None,
@@ -118,6 +118,8 @@ def population_importance(
         Sets the folds.
     p, weights, groups, feature_groups, output, level, adjust, n_jobs, progress
         As in `model_importance`. The rows of one of `groups` stay in one fold.
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -130,8 +132,7 @@ def population_importance(
     """
     # Imported here so that explaining a model does not wait for the learner's library.
     from shapaudit.explain.importance.population import population_importance_of
-    from shapaudit.learning.crossfit import cross_fit, held_out_fit
-    from shapaudit.regression.families import choose_family
+    from shapaudit.learning.crossfit import held_out_fit
 
     p = check_options(p, level, adjust)
     if learner is not None and model is not None:
@@ -140,12 +141,19 @@ def population_importance(
             "model with rows that it never saw."
         )
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        chosen = choose_family(sample, family)
-        as_players(sample.features, feature_groups)
-        if model is None:
-            crossfit = cross_fit(sample, chosen, n_folds=n_folds, seed=seed, learner=learner)
-        else:
-            crossfit = held_out_fit(model, sample, chosen, seed, output)
-        players = as_players(crossfit.folds[0].scored.model.features, feature_groups)
-        return population_importance_of(crossfit, players=players, p=p, level=level, adjust=adjust)
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
+        )
+        options: dict[str, Any] = {"learner": learner, "feature_groups": feature_groups}
+        study = Study(
+            sample, model, output, family, level=level, seed=seed, n_folds=n_folds, **options
+        )
+        if model is not None:
+            study.knowing(fit=held_out_fit(study.model, sample, study.family, seed))
+        return study.stating(population_importance_of(study, p, adjust))

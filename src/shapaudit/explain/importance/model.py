@@ -6,14 +6,16 @@ import numpy as np
 
 from shapaudit.arrays import Floats, ratio
 from shapaudit.data.batches import Batches, Whole, total_mass
-from shapaudit.data.players import Players, as_players
+from shapaudit.data.players import Players
 from shapaudit.data.sample import Sample
-from shapaudit.explain.importance.result import Importance, check_options
+from shapaudit.errors import InputError
+from shapaudit.explain.importance.result import Importance
 from shapaudit.inference.covariance import ScoreSums, score_sums
 from shapaudit.inference.intervals import Inference
 from shapaudit.inference.squares import folding_bias, score_interval
 from shapaudit.models.model import Background, Scored
 from shapaudit.models.parts import Attribution
+from shapaudit.study import Study
 
 _ROUNDING = 1e-9
 
@@ -54,68 +56,42 @@ class _Explained:
         return scores
 
 
-def _explain(
-    pairs: Batches[tuple[Sample, Scored]], players: Players, seed: int, shap: Attribution | None
-) -> tuple[Batches[_Explained], int]:
-    mass, rows = total_mass(pairs.derive(lambda pair: pair[0]))
-    if shap is None:
-        background = pairs.total(
-            lambda pair: pair[1].as_background(pair[0].mass / mass, players), "Reading background"
-        )
+def _explain(study: Study) -> tuple[Batches[_Explained], int]:
+    mass, rows = total_mass(study.batches)
+    pairs, players, seed = study.pairs, study.players, study.seed
+    if rows < 2:
+        raise InputError("One row has no other to be compared with. Pass the whole table as X.")
+    if isinstance(pairs, Whole):
+        return Whole(
+            _Explained(study.sample, study.scored, study.sample.mass / mass, study.shap)
+        ), rows
+    background = pairs.total(
+        lambda pair: pair[1].as_background(pair[0].mass / mass, players), "Reading background"
+    )
 
     def explain(pair: tuple[Sample, Scored]) -> _Explained:
-        sample, scored = pair
-        values = shap or scored.attribute(background, seed=seed)
-        return _Explained(sample, scored, sample.mass / mass, values)
+        return _Explained(*pair, pair[0].mass / mass, pair[1].attribute(background, seed=seed))
 
     return pairs.derive(explain), rows
 
 
-def theta_and_scores(
-    scored: Scored, sample: Sample, players: Players, p: int, seed: int
-) -> tuple[Floats, Floats]:
+def theta_and_scores(study: Study, p: int) -> tuple[Floats, Floats]:
     """Return theta, and scores for each row whose sum is its error."""
-    explained = _explain(Whole((sample, scored)), players, seed, None)[0].first
-    theta, sloped = explained.totals(players, p)
-    return theta, explained.scores(theta, sloped, p, seed)
+    explained = _explain(study)[0].first
+    theta, sloped = explained.totals(study.players, p)
+    return theta, explained.scores(theta, sloped, p, study.seed)
 
 
-def model_importance_of(
-    scored: Scored,
-    sample: Sample,
-    shap: Attribution | None = None,
-    *,
-    players: Players | None = None,
-    p: int = 2,
-    level: float = 0.95,
-    adjust: str = "holm",
-    seed: int = 0,
-) -> Importance:
-    """Infer a model's importances. `shap`, if given, is against the sample weighted by mass."""
-    players = players or as_players(scored.model.features)
-    p = check_options(p, level, adjust)
-    return model_importance_over(Whole((sample, scored)), players, p, level, adjust, seed, shap)
-
-
-def model_importance_over(
-    pairs: Batches[tuple[Sample, Scored]],
-    players: Players,
-    p: int,
-    level: float,
-    adjust: str,
-    seed: int,
-    shap: Attribution | None = None,
-) -> Importance:
+def model_importance_of(study: Study, p: int = 2, adjust: str = "holm") -> Importance:
     """Infer a model's importances from a table in any number of batches."""
-    batches, rows = _explain(pairs, players, seed, shap)
+    (batches, rows), players, seed = _explain(study), study.players, study.seed
     theta, sloped = batches.total(lambda batch: batch.totals(players, p), "Importance")
 
     def sums(batch: _Explained) -> ScoreSums:
         return score_sums(batch.scores(theta, sloped, p, seed), batch.sample.groups, batch.share)
 
-    inference = batches.total(sums, "Intervals").inference(theta, level)
-    link = pairs.first[1].model.link.name
-    return as_importance(players.names, inference, p, adjust, link, rows)
+    inference = batches.total(sums, "Intervals").inference(theta, study.level)
+    return as_importance(players.names, inference, p, adjust, study.model.link.name, rows)
 
 
 def as_importance(

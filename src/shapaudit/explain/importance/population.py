@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from shapaudit.arrays import Floats, ratio
-from shapaudit.data.players import Players, as_players
+from shapaudit.data.players import Players
 from shapaudit.explain.importance.moments import Moments, fold_moments
-from shapaudit.explain.importance.result import Importance, check_options
+from shapaudit.explain.importance.result import Importance
 from shapaudit.inference.constants import (
     FLATTENING,
     FOLDS_ELSEWHERE,
@@ -24,23 +24,16 @@ from shapaudit.inference.intervals import chi_square_tail, critical_value, tail
 from shapaudit.inference.squares import score_interval
 from shapaudit.learning.crossfit import CrossFit
 from shapaudit.runtime.threads import parallel_map
+from shapaudit.study import Study
 
 
-def population_importance_of(
-    crossfit: CrossFit,
-    *,
-    players: Players | None = None,
-    p: int = 2,
-    level: float = 0.95,
-    adjust: str = "holm",
-) -> Importance:
+def population_importance_of(study: Study, p: int = 2, adjust: str = "holm") -> Importance:
     """Infer the population's importances from cross-fitted models."""
-    p = check_options(p, level, adjust)
-    return Evidence.gather(crossfit, players, absolute=p == 1).importance(p, level, adjust)
+    return _Pooled.gather(study.players, study.fit, p == 1).importance(p, study.level, adjust)
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class _Pooled:
     """Each fold's moments, from which both powers follow at any level."""
 
     features: tuple[str, ...]
@@ -52,13 +45,12 @@ class Evidence:
     dof: float
 
     @classmethod
-    def gather(cls, crossfit: CrossFit, players: Players | None, absolute: bool) -> "Evidence":
+    def gather(cls, players: Players, crossfit: CrossFit, absolute: bool) -> "_Pooled":
         family, folds = crossfit.family, crossfit.folds
-        players = players or as_players(folds[0].scored.model.features)
         reduce = partial(fold_moments, family=family, players=players, absolute=absolute)
         mass = np.array([fold.sample.mass.sum() for fold in folds])
         moments = parallel_map(reduce, folds, "De-biasing")
-        about = (players.names, family.name, family.link.name, len(crossfit.sample))
+        about = (players.names, str(family), family.link.name, len(crossfit.sample))
         dof = cluster_sizes(crossfit.sample.mass, crossfit.sample.groups).dof
         return cls(*about, mass / mass.sum(), moments, float(dof))
 

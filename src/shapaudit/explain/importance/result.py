@@ -13,7 +13,7 @@ from shapaudit.errors import InputError
 from shapaudit.inference.intervals import Inference, adjust, critical_value
 from shapaudit.inference.ranks import confirmed_orderings, difference_errors
 from shapaudit.plots.importance import plot_importance
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -195,6 +195,7 @@ class Importance(Result):
         )
         return table.assign(verdict=verdict)
 
+    @with_notes
     def plot(
         self, ax: "Axes | None" = None, *, top_n: int | None = 20, scale: Scale = "link"
     ) -> "Axes":

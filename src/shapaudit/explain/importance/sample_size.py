@@ -9,16 +9,15 @@ import pandas as pd
 
 from shapaudit.arrays import Floats
 from shapaudit.data.frames import Table
-from shapaudit.data.players import FeatureGroups, Players, as_players
+from shapaudit.data.players import FeatureGroups
 from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.explain.importance.population import population_importance_of
 from shapaudit.explain.importance.result import Importance, check_options
-from shapaudit.learning.crossfit import CrossFit, cross_fit
 from shapaudit.plots.importance import plot_widths
-from shapaudit.regression.families import choose_family
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,6 +99,7 @@ class SampleSizeCheck(Result):
             piece["ideal_width"] = pieces[-1]["width"] * np.sqrt(whole.rows / result.rows)
         return pd.concat(pieces).reset_index()
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, *, top_n: int = 5) -> "Axes":
         """Draw the widths of the leading features' intervals beside the 1 / sqrt(rows) line."""
         table = self.table()
@@ -115,6 +115,7 @@ def sample_size_check(
     precision: float = 0.3,
     exposure: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     p: int = 2,
     weights: PerRow = None,
     offset: PerRow = None,
@@ -139,6 +140,8 @@ def sample_size_check(
     X, y, exposure, family, p, weights, offset, groups, feature_groups, learner, n_folds, level, \
 seed, n_jobs, progress
         As in `population_importance`.
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -149,49 +152,42 @@ seed, n_jobs, progress
     if not (precision > 0 and all(0 < share < 1 for share in shares)):
         raise InputError("Give shares between 0 and 1, and a precision above zero.")
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        players = as_players(sample.features, feature_groups)
-        chosen = choose_family(sample, family)
-        crossfit = cross_fit(sample, chosen, n_folds=n_folds, seed=seed, learner=learner)
-        full = population_importance_of(crossfit, players=players, p=p, level=level)
-        return sample_size_of(
-            crossfit,
-            full,
-            shares=shares,
-            precision=precision,
-            players=players,
-            learner=learner,
-            seed=seed,
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
         )
+        options: dict[str, Any] = {"learner": learner, "feature_groups": feature_groups}
+        study = Study(
+            sample, named_family=family, level=level, seed=seed, n_folds=n_folds, **options
+        )
+        full = population_importance_of(study, p)
+        return study.stating(sample_size_of(study, full, shares, precision))
 
 
 def sample_size_of(
-    crossfit: CrossFit,
+    study: Study,
     full: Importance,
-    *,
     shares: Sequence[float] = (1 / 16, 1 / 4),
     precision: float = 0.3,
-    players: Players | None = None,
-    learner: Any = None,
-    seed: int = 0,
 ) -> SampleSizeCheck:
-    """Add subsamples to `full`, the population importance that `crossfit` gave."""
-    sample = crossfit.sample
+    """Add subsamples to `full`, the study's population importance."""
+    sample = study.sample
     unit = np.arange(len(sample)) if sample.groups is None else sample.groups
     units = int(unit.max()) + 1
     # Folds come from the plain seed, and must not depend on which rows are kept.
-    place: Floats = np.random.default_rng([seed, 1]).permutation(units)[unit] / units
+    place: Floats = np.random.default_rng([study.seed, 1]).permutation(units)[unit] / units
     results = []
     for share in sorted(shares):
         part = sample.take(place < share)
         if len(np.unique(part.response[part.mass > 0])) < 2:
             continue
         try:
-            n_folds = max(len(crossfit.folds), 2)
-            fit = cross_fit(part, crossfit.family, n_folds=n_folds, seed=seed, learner=learner)
-            results.append(
-                population_importance_of(fit, players=players, p=full.p, level=full.level)
-            )
+            results.append(population_importance_of(study.on(part), full.p))
         except InputError:
             continue  # The whole sample passed the same checks, so this one is just too small.
     return SampleSizeCheck((*results, full), precision)

@@ -9,8 +9,8 @@ import pandas as pd
 
 from shapaudit.arrays import Floats
 from shapaudit.data.frames import Table
-from shapaudit.data.players import FeatureGroups, Players, as_players
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.players import FeatureGroups, Players
+from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError, ModelError
 from shapaudit.explain.importance.model import theta_and_scores
 from shapaudit.explain.importance.result import (
@@ -22,12 +22,10 @@ from shapaudit.explain.importance.result import (
 from shapaudit.inference import intervals
 from shapaudit.inference.covariance import score_sums
 from shapaudit.inference.intervals import Inference, critical_value
-from shapaudit.models.model import Scored
-from shapaudit.models.read import read_model
 from shapaudit.plots.importance import plot_changes
-from shapaudit.regression.families import choose_family, family_on
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,6 +98,7 @@ class VersionComparison(Result):
         )
         return table.take(np.argsort(-np.abs(test["z_stat"]), kind="stable")).reset_index(drop=True)
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, *, top_n: int | None = 20) -> "Axes":
         """Draw each change with its interval, over the band that refitting alone would give."""
         table = self.table()
@@ -116,6 +115,7 @@ def compare_versions(
     refits: Sequence[Any] = (),
     training_rows: int | None = None,
     family: str | None = None,
+    positive: Any = None,
     p: int = 2,
     weights: PerRow = None,
     exposure: PerRow = None,
@@ -148,6 +148,8 @@ def compare_versions(
     family, p, weights, exposure, offset, groups, feature_groups, output, level, adjust, seed, \
 n_jobs, progress
         As in `population_importance`.
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -170,68 +172,54 @@ n_jobs, progress
     if len(refits) == 1 or (training_rows is not None and training_rows < 1):
         raise InputError("Give at least two refits, or none, and training_rows above zero.")
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        before, after, *others = (
-            read_model(model, sample).select(output).on(sample.table)
-            for model in (old, new, *refits)
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
         )
-        players, noise = as_players(before.model.features, feature_groups), None
-        if y is not None and not others:
-            from shapaudit.explain.importance.population import population_importance_of
-            from shapaudit.learning.crossfit import cross_fit
-
-            chosen = (
-                choose_family(sample, family)
-                if family
-                else family_on(before.model.link, sample, before.model) or choose_family(sample)
-            )
-            grouped = as_players(sample.features, feature_groups)
-            crossfit = cross_fit(sample, chosen, seed=seed)
-            noise = population_importance_of(crossfit, players=grouped, p=p)
-        return compare_scored(
-            before,
-            after,
-            sample,
-            noise=noise,
-            refits=others,
-            training_rows=training_rows,
-            players=players,
-            p=p,
-            level=level,
-            adjust=adjust,
-            seed=seed,
+        options: dict[str, Any] = {"level": level, "seed": seed, "feature_groups": feature_groups}
+        study, before, *others = (
+            Study(sample, m, output, family, **options) for m in (new, old, *refits)
         )
+        found = compare_studies(before, study, others, training_rows, p, adjust)
+        return study.stating(found)
 
 
-def compare_scored(
-    old: Scored,
-    new: Scored,
-    sample: Sample,
-    *,
-    noise: Importance | None = None,
-    refits: Sequence[Scored] = (),
+def compare_studies(
+    old: Study,
+    new: Study,
+    refits: Sequence[Study] = (),
     training_rows: int | None = None,
-    players: Players | None = None,
     p: int = 2,
-    level: float = 0.95,
     adjust: str = "holm",
-    seed: int = 0,
 ) -> VersionComparison:
-    """Compare two models on one sample. `noise` is that sample's population importance."""
-    players = players or as_players(old.model.features)
-    link = old.model.link.name
-    for other in (new, *refits):
-        _require_same("link", link, other.model.link.name)
-        _require_same("features", old.model.features, other.model.features)
-    before, before_scores = theta_and_scores(old, sample, players, p, seed)
-    after, after_scores = theta_and_scores(new, sample, players, p, seed)
+    """Compare two models on one sample. Without `refits`, its outcome gives the refit noise."""
+    # Imported here so that comparing results does not wait for the learner's library.
+    from shapaudit.explain.importance.population import population_importance_of
+
+    sample, players, link, level = new.sample, new.players, new.model.link.name, new.level
+    for other in (old, *refits):
+        _require_same("link", other.model.link.name, link)
+        _require_same("features", other.model.features, new.model.features)
+    (before, before_scores), (after, after_scores) = (theta_and_scores(s, p) for s in (old, new))
+    if sample.y is not None and not refits:
+        _require_same("features", sample.features, new.model.features, "X and the models")
     sums = score_sums(after_scores - before_scores, sample.groups, sample.mass, diagonal=True)
     refit, dof = None, float(sums.sizes.dof)
     if refits:
-        thetas = [theta_and_scores(other, sample, players, p, seed)[0] for other in refits]
+        thetas = [theta_and_scores(other, p)[0] for other in refits]
         refit, dof = 2 * np.var(thetas, axis=0, ddof=1), min(dof, len(refits) - 1)
-    elif noise is not None:
-        refit = _refit_variance(noise, players, before + after, link, p)
+    elif sample.y is not None and (matched := new.matched):
+        noise = (
+            matched.once(population_importance_of)
+            if p == 2
+            else population_importance_of(matched, p)
+        )
+        refit = _refit_variance(noise, players, before + after)
         refit *= noise.rows / (training_rows or noise.rows)
     kind = "paired" if refit is None else "refit"
     return VersionComparison(
@@ -239,11 +227,8 @@ def compare_scored(
     )
 
 
-def _refit_variance(noise: Importance, players: Players, both: Floats, link: str, p: int) -> Floats:
+def _refit_variance(noise: Importance, players: Players, both: Floats) -> Floats:
     """Return the variance between two independent fits, given the sum of their thetas."""
-    _require_same("link", link, noise.link, "The models and the outcome's family")
-    _require_same("p", p, noise.p, "The comparison and the refit noise")
-    _require_same("features", sorted(players.names), sorted(noise.features), "The models and X")
     assert noise.refit is not None
     floor, slope = noise.refit[:, [noise.features.index(name) for name in players.names]]
     return 2 * floor + slope * both

@@ -8,19 +8,16 @@ import pandas as pd
 
 from shapaudit.arrays import Floats
 from shapaudit.data.frames import Table
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
-from shapaudit.explain.interactions.outcome import Evidence, weigh
+from shapaudit.explain.interactions.outcome import PairEvidence, pair_evidence
 from shapaudit.explain.interactions.size import affordable_rows, measure
-from shapaudit.explain.model_scale import refit_on
-from shapaudit.inference.intervals import adjust, critical_value
-from shapaudit.learning.crossfit import CrossFit, cross_fit
-from shapaudit.models.model import Background, Scored
-from shapaudit.models.read import read_model
+from shapaudit.inference.intervals import adjust
+from shapaudit.models.model import Scored
 from shapaudit.plots.interactions import plot_interactions
-from shapaudit.regression.families import choose_family
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,6 +71,7 @@ class Interactions(Result):
         """
         return self._table.copy()
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, *, top: int = 15) -> "Axes":
         """Draw the `top` strongest pairs as bars, coloured by verdict."""
         return plot_interactions(self._table.head(top), self.link, self.tested > 0, ax=ax)
@@ -87,6 +85,7 @@ def interactions(
     max_pairs: int = 10,
     max_rows: int | None = None,
     family: str | None = None,
+    positive: Any = None,
     weights: PerRow = None,
     exposure: PerRow = None,
     offset: PerRow = None,
@@ -121,6 +120,8 @@ def interactions(
     level : float, default=0.95
         Coverage of each interval. The chance of any false `real` is held to `1 - level`.
     seed, n_jobs, progress
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -130,54 +131,42 @@ def interactions(
         the model's; and otherwise `undecided`.
     """
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        scored = read_model(model, sample).select(output).on(sample.table)
-        _check(scored, max_pairs, max_rows, level)
-        fit = None if y is None else cross_fit(sample, choose_family(sample, family), seed=seed)
-        return assess(
-            scored, sample, fit, max_pairs=max_pairs, max_rows=max_rows, level=level, seed=seed
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
         )
+        study = Study(sample, model, output, family, level=level, seed=seed)
+        return study.stating(interactions_of(study, max_pairs, max_rows))
 
 
-def assess(
-    scored: Scored,
-    sample: Sample,
-    crossfit: CrossFit | None = None,
-    *,
-    background: Background | None = None,
-    matched: CrossFit | None = None,
-    max_pairs: int = 10,
-    max_rows: int | None = None,
-    level: float = 0.95,
-    seed: int = 0,
-) -> Interactions:
-    """Size the pairs of `scored` on `sample`, and test them on the rows of `crossfit`.
-
-    `background` and `matched`, the result of `refit_on`, may be passed if already at hand.
-    """
-    _check(scored, max_pairs, max_rows, level)
-    background = background or scored.as_background(sample.mass / sample.mass.sum())
-    sizes = measure(scored, sample, background, max_rows or affordable_rows(scored), level, seed)
+def interactions_of(study: Study, max_pairs: int = 10, max_rows: int | None = None) -> Interactions:
+    """Size the model's pairs, and test the strongest against the outcome if there is one."""
+    scored, sample = study.scored, study.sample
+    _check(scored, max_pairs, max_rows)
+    sizes = measure(study, max_rows or affordable_rows(scored))
     table = sizes.table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
     table = table.reindex(columns=_COLUMNS).assign(verdict="undecided")
     table["reason"] = np.where(
         table["strength"] == 0,
         "The model has no such interaction, so it was not tested.",
-        "No outcome was given." if crossfit is None else "Only the strongest pairs were tested.",
+        "No outcome was given." if sample.y is None else "Only the strongest pairs were tested.",
     )
-    if crossfit is not None:
-        known = table[["feature_a", "feature_b"]].isin(crossfit.sample.features).all(axis=1)
+    if sample.y is not None:
+        known = table[["feature_a", "feature_b"]].isin(sample.features).all(axis=1)
         table.loc[~known, "reason"] = "One of the two is an exposure, weight or offset."
         chosen = table.index[known & (table["strength"] > 0)][:max_pairs]
         if len(chosen):
-            matched = matched or refit_on(scored.model.link, crossfit, seed)
-            _judge(table, chosen, scored, crossfit, matched, level, seed)
+            _judge(table, chosen, study)
     tested, rows = int(table["p_value"].count()), np.count_nonzero(sample.mass)
     return Interactions(scored.model.link.name, sizes.rows, int(rows), tested, table)
 
 
-def _check(scored: Scored, max_pairs: int, max_rows: int | None, level: float) -> None:
-    critical_value(level)
+def _check(scored: Scored, max_pairs: int, max_rows: int | None) -> None:
     if len(scored.model.features) < 2:
         raise InputError("The data have one feature, so there is no pair. Give at least two.")
     if not 0 <= max_pairs <= MOST_PAIRS:
@@ -186,36 +175,29 @@ def _check(scored: Scored, max_pairs: int, max_rows: int | None, level: float) -
         raise InputError(f"max_rows is {max_rows}. Give at least 4, or None.")
 
 
-def _judge(
-    table: pd.DataFrame,
-    chosen: pd.Index,
-    scored: Scored,
-    fit: CrossFit,
-    matched: CrossFit | None,
-    level: float,
-    seed: int,
-) -> None:
+def _judge(table: pd.DataFrame, chosen: pd.Index, study: Study) -> None:
     """Fill in the `chosen` rows of `table`.
 
     Effects that add on one scale interact on any other. So if the model's scale is not the
     family's, a pair must show on both to be real, and its support is measured on the model's.
     """
     pairs = list(zip(table["feature_a"][chosen], table["feature_b"][chosen], strict=True))
-    own = natural = weigh(fit, pairs, scored if matched is fit else None, level, seed)
-    if natural and matched and matched is not fit:
-        own = weigh(matched, pairs, scored, level, seed)
+    matched, level = study.matched, study.level
+    own = natural = pair_evidence(study, pairs)
+    if natural and matched and matched is not study:
+        own = pair_evidence(matched, pairs)
     if natural is None or own is None:
         table.loc[chosen, "reason"] = "There are too few rows to test this many pairs."
         return
 
-    def adjusted(found: list[Evidence]) -> Floats:
+    def adjusted(found: list[PairEvidence]) -> Floats:
         # The model may have chosen its pairs by these outcomes' noise, so all pairs are counted.
         p_values = [evidence.p_value for evidence in found]
         return adjust(np.append(p_values, np.ones(len(table) - len(found))))[: len(found)]
 
-    scales = {fit.family.link.name: adjusted(natural)}
+    scales = {study.family.link.name: adjusted(natural)}
     if own is not natural:
-        scales[scored.model.link.name] = adjusted(own)
+        scales[study.model.link.name] = adjusted(own)
     for k, (row, evidence) in enumerate(zip(chosen, own, strict=True)):
         margin = evidence.margin
         found: dict[str, Any] = {
@@ -232,7 +214,7 @@ def _judge(
 
 
 def _verdict(
-    evidence: Evidence, margin: float, shown: dict[str, bool], alpha: float
+    evidence: PairEvidence, margin: float, shown: dict[str, bool], alpha: float
 ) -> tuple[str, str]:
     if all(shown.values()):
         reason = "The outcome shows it, beyond each feature's own curve and the other pairs."

@@ -22,10 +22,11 @@ from shapaudit.explain.rows import drawn_evenly
 from shapaudit.inference.constants import CURVE_MISFIT, RIVAL_MISFIT
 from shapaudit.inference.intervals import Inference
 from shapaudit.inference.squares import Squares
-from shapaudit.learning.crossfit import CrossFit, Fold
+from shapaudit.learning.crossfit import Fold
 from shapaudit.models.model import Background, Scored
 from shapaudit.regression.scores import Residuals, ScoreRegression
 from shapaudit.runtime.threads import spans
+from shapaudit.study import Study
 from shapaudit.trees.rules import FIRST, FIRST_PAIRS, Rule
 
 _LAST_PAIRS = Rule("last", 2)
@@ -39,7 +40,7 @@ _ROWS_PER_COLUMN = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class PairEvidence:
     """What the outcome says about one pair."""
 
     p_value: float
@@ -51,14 +52,11 @@ class Evidence:
     """Pairs that restate this one, and so are tested together with it."""
 
 
-def weigh(
-    fit: CrossFit, pairs: Sequence[Pair], scored: Scored | None, level: float, seed: int
-) -> list[Evidence] | None:
-    """Test each pair on the fit's link scale; None if there are too few rows.
-
-    `scored` is the model whose interactions are compared with the outcome's, if on the same scale.
-    """
-    sample = fit.sample
+def pair_evidence(study: Study, pairs: Sequence[Pair]) -> list[PairEvidence] | None:
+    """Test each pair on the family's link scale; None if there are too few rows."""
+    fit, sample, level, seed = study.fit, study.sample, study.level, study.seed
+    # The model's interactions can be compared with the outcome's only on the same scale.
+    scored = study.scored if study.matched is study else None
     features, rivals = _survey(fit.folds[0], seed)
     basis = Basis.of(sample.table, sample.mass, features, _distinct([*pairs, *rivals]))
     design = basis.design
@@ -89,7 +87,7 @@ def weigh(
         lines = test.along(basis.product_of_lines(p)).p_value
         p_value, support = min(2 * float(np.fmin(test.anywhere(), lines)), 1.0), test.along(shape)
         evidence.append(
-            Evidence(p_value, float(support.estimate), float(support.margin), tuple(twins[p]))
+            PairEvidence(p_value, float(support.estimate), float(support.margin), tuple(twins[p]))
         )
     return evidence
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Bools, Floats, Ints
-from shapaudit.data.sample import Sample
 from shapaudit.explain.rows import drawn_evenly
 from shapaudit.inference.covariance import JACKKNIFE_PARTS, jackknife, jackknife_parts
 from shapaudit.models.games.blackbox import BlackBox
-from shapaudit.models.model import Background, Scored
+from shapaudit.models.model import Scored
 from shapaudit.models.parts import Attribution, Part, Prepared
 from shapaudit.runtime.threads import spans, tracked
+from shapaudit.study import Study
 from shapaudit.trees.rules import FIRST, FIRST_PAIRS, SHAPLEY_PAIRS
 
 _BLOCK_CELLS = 4_000_000
@@ -44,10 +44,10 @@ def _is_called(part: Part) -> bool:
     return _is_called(part.part) if isinstance(part, Prepared) else isinstance(part, BlackBox)
 
 
-def measure(
-    scored: Scored, sample: Sample, background: Background, most_rows: int, level: float, seed: int
-) -> Sizes:
+def measure(study: Study, most_rows: int) -> Sizes:
     """Return each pair's root-mean-square Shapley interaction index, and Friedman's H²."""
+    scored, sample, level, seed = study.scored, study.sample, study.level, study.seed
+    background = scored.as_background(sample.mass / sample.mass.sum())
     rows = drawn_evenly(sample.mass, most_rows, seed)
     groups = None if sample.groups is None else pd.factorize(sample.groups[rows])[0]
     part, count = jackknife_parts(len(rows), groups, JACKKNIFE_PARTS, seed)

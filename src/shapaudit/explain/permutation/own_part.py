@@ -25,11 +25,11 @@ from shapaudit.inference.constants import FOLDS_UNDER_NULL
 from shapaudit.inference.covariance import score_sums
 from shapaudit.inference.squares import Squares
 from shapaudit.learning.conditional import Conditionals
-from shapaudit.learning.crossfit import CrossFit
 from shapaudit.regression.design import Design
 from shapaudit.regression.scores import Residuals, ScoreRegression
 from shapaudit.regression.solver import least_squares, solve
 from shapaudit.regression.terms import MOST_LEVELS, Term, product_z
+from shapaudit.study import Study
 
 _SEARCHED_CELLS = 2_000_000
 _CELLS = 4  # Per feature, in the search for an interaction.
@@ -47,21 +47,13 @@ class OwnPart:
     """The share of the feature's variation that the other features do not predict."""
 
 
-def own_part(
-    crossfit: CrossFit,
-    conditionals: Conditionals,
-    features: Sequence[str],
-    shap: Floats,
-    *,
-    level: float = 0.95,
-    seed: int = 0,
-) -> OwnPart:
+def own_part(study: Study, features: Sequence[str], shap: Floats) -> OwnPart:
     """Measure the own part of one feature, or of several together.
 
     `shap` is the audited model's credit to them. That model may have seen the outcomes, so it only
     says where to look. Rows count by their Fisher information.
     """
-    fit = _Regression(crossfit, conditionals, features, seed)
+    fit, conditionals, level = _Regression(study, features), study.conditionals, study.level
     step = fit.regression.step(fit.basis, fit.design.totals(fit.scores + fit.weights * fit.typical))
     found, squares = step.estimate, Squares.of(step)
     # Shuffling under the learner finds what curves cannot: interactions and sharp steps.
@@ -95,17 +87,14 @@ def own_part(
 class _Regression:
     """Some features' curves, cleared of the other features, and their shuffles."""
 
-    def __init__(
-        self, crossfit: CrossFit, conditionals: Conditionals, features: Sequence[str], seed: int
-    ) -> None:
-        sample = crossfit.sample
+    def __init__(self, study: Study, features: Sequence[str]) -> None:
+        sample, crossfit, conditionals = study.sample, study.fit, study.conditionals
         scheme = Scheme(
             partial(predicted_blocks, conditionals.of(features)),
             affordable_repeats(len(sample)),
-            np.random.default_rng([seed, sample.features.index(features[0])]),
+            np.random.default_rng([study.seed, sample.features.index(features[0])]),
         )
-        pieces = [(fold.rows, fold.scored) for fold in crossfit.folds]
-        (moved,) = shuffle(pieces, features, sample.mass, scheme)
+        (moved,) = shuffle(crossfit.pieces, features, sample.mass, scheme)
         self.donors, likelihood = moved.donors, crossfit.likelihood
         # A row with none like it cannot be shuffled, and so cannot be judged.
         paired, information = (np.bincount(moved.block) > 1)[moved.block], likelihood.weights

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Floats, Ints
-from shapaudit.data.frames import Table, require_columns
-from shapaudit.data.players import FeatureGroups, Players, as_players
+from shapaudit.data.frames import Table, as_name, as_names, require_columns
+from shapaudit.data.players import FeatureGroups, as_players
 from shapaudit.data.sample import PerRow, Sample, as_sample
 from shapaudit.errors import InputError
 from shapaudit.explain.permutation.losses import LossOption, choose_loss
 from shapaudit.explain.permutation.result import PermutationImportance
 from shapaudit.explain.permutation.shuffles import (
-    Pieces,
     Scheme,
     Shuffles,
     named_blocks,
@@ -24,14 +23,13 @@ from shapaudit.explain.permutation.shuffles import (
     shuffle,
 )
 from shapaudit.inference.constants import FOLDS_UNDER_NULL
-from shapaudit.inference.intervals import Inference, critical_value
+from shapaudit.inference.intervals import Inference
 from shapaudit.learning.conditional import Conditionals
 from shapaudit.limits import check_limit
-from shapaudit.models.read import read_model
 from shapaudit.regression.design import Design
-from shapaudit.regression.families import Family, choose_family
 from shapaudit.regression.terms import as_term
 from shapaudit.runtime.threads import parallel_map, running
+from shapaudit.study import Study
 
 Within = str | Sequence[str] | None
 
@@ -53,6 +51,7 @@ def permutation_importance(
     offset: PerRow = None,
     groups: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     output: str | int | None = None,
     level: float = 0.95,
     seed: int = 0,
@@ -80,7 +79,8 @@ def permutation_importance(
     loss : "rmse", "deviance" or callable, optional
         By default RMSE for a model that predicts the mean directly, and the family's deviance for
         one with a link. A callable takes the outcome (per unit of exposure) and the predicted
-        mean, and returns one loss per row or, like scikit-learn's metrics, one number.
+        mean, and returns one loss per row or, like scikit-learn's metrics, one number. A score
+        that rises with accuracy, such as AUC, has its sign turned.
     feature_groups : mapping of names to lists of features, optional
         Features that move together and are reported as one.
     weights, exposure, offset, groups : array or column name, optional
@@ -93,6 +93,8 @@ def permutation_importance(
     seed : int, default=0
     n_jobs : int, optional
     progress : bool, default=False
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -102,49 +104,35 @@ def permutation_importance(
         two side by side.
     """
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset, groups=groups)
-        chosen = choose_family(sample, family)
-        scored = read_model(model, sample).select(output).on(sample.table)
-        return permute(
-            [(np.arange(len(sample)), scored)],
-            sample,
-            chosen,
-            within=within,
-            repeats=repeats,
-            loss=loss,
-            players=as_players(sample.features, feature_groups),
-            level=level,
-            seed=seed,
+        sample = as_sample(
+            X,
+            y,
+            weights=weights,
+            exposure=exposure,
+            offset=offset,
+            groups=groups,
+            positive=positive,
         )
+        study = Study(
+            sample, model, output, family, level=level, seed=seed, feature_groups=feature_groups
+        )
+        return study.stating(permute(study, within, repeats, loss))
 
 
 def permute(
-    pieces: Pieces,
-    sample: Sample,
-    family: Family,
-    *,
-    within: Within = "auto",
-    repeats: int = 5,
-    loss: LossOption = None,
-    players: Players | None = None,
-    conditionals: Conditionals | None = None,
-    level: float = 0.95,
-    seed: int = 0,
+    study: Study, within: Within = "auto", repeats: int = 5, loss: LossOption = None
 ) -> PermutationImportance:
-    """Shuffle the sample's features under one model, or under one per fold of a cross-fit."""
-    critical_value(level)
+    """Shuffle features under the study's model or, if it has none, under its cross-fitted ones."""
+    sample, family, level, seed = study.sample, study.family, study.level, study.seed
     if not isinstance(repeats, int | np.integer) or repeats < 1:
         raise InputError(f"repeats is {repeats!r}. Give a whole number of at least 1.")
     check_limit("result cells", repeats * len(sample), "Each feature's shuffle", "Repeat less.")
-    players = players or as_players(sample.features)
-    names = (
-        [within]
-        if isinstance(within, str)
-        else [str(n) for n in ([] if within is None else within)]
-    )
+    players = as_players(sample.features, study.feature_groups)
+    names = () if within is None else as_names(as_name(within, sample.table.columns))
     automatic = isinstance(within, str) and within == "auto"
     if not automatic:
         require_columns(sample.table.columns, names, "The column to block by,")
+    pieces = study.fit.pieces if study.given is None else [(np.arange(len(sample)), study.scored)]
     prediction = np.empty(len(sample))
     for rows, scored in pieces:
         prediction[rows] = scored.prediction
@@ -152,7 +140,7 @@ def permute(
 
     blockings = [_Blocking(sample, (), None, repeats)]
     if names:
-        given = (conditionals or Conditionals(sample, seed)) if automatic else None
+        given = study.conditionals if automatic else None
         few = min(repeats, -(-_NAIVE_ROWS // len(sample)))
         blocked = _Blocking(sample, () if automatic else names, given, repeats)
         blockings = [blocked, _Blocking(sample, (), None, few)]

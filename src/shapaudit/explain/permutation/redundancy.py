@@ -10,16 +10,16 @@ from scipy.spatial.distance import squareform
 
 from shapaudit.arrays import Floats
 from shapaudit.data.frames import Table, require_columns
-from shapaudit.data.sample import PerRow, Sample, as_sample
+from shapaudit.data.sample import PerRow, as_sample
 from shapaudit.errors import InputError
 from shapaudit.learning.association import explained
 from shapaudit.plots.redundancy import plot_redundancy
 from shapaudit.regression.design import Design
-from shapaudit.regression.families import Family, choose_family
-from shapaudit.regression.solver import solve
+from shapaudit.regression.solver import Likelihood, solve
 from shapaudit.regression.terms import Term, as_term
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 from shapaudit.runtime.threads import parallel_map, running
+from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,6 +74,7 @@ class Redundancy(Result):
             merges.append((", ".join(members[int(a)]), ", ".join(members[int(b)]), distance))
         return pd.DataFrame(merges, columns=["first", "second", "distance"])
 
+    @with_notes
     def plot(
         self, ax: "Axes | None" = None, *, shap: Any = None, cutoff: float = 0.5, top: int = 25
     ) -> "Axes":
@@ -103,6 +104,7 @@ def redundancy(
     exposure: PerRow = None,
     offset: PerRow = None,
     family: str | None = None,
+    positive: Any = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Redundancy:
@@ -121,6 +123,8 @@ def redundancy(
         Decides how an offset is applied. Inferred from the outcome by default.
     n_jobs : int, optional
     progress : bool, default=False
+    positive : label, optional
+        Of an outcome with two values, the one to code 1.
 
     Returns
     -------
@@ -128,19 +132,21 @@ def redundancy(
         With `distances`, `linkage`, `clusters(cutoff)`, and a plot of the tree beside SHAP bars.
     """
     with running(n_jobs, progress):
-        sample = as_sample(X, y, weights=weights, exposure=exposure, offset=offset)
-        return redundancy_of(sample, choose_family(sample, family), linkage=linkage)
+        sample = as_sample(
+            X, y, weights=weights, exposure=exposure, offset=offset, positive=positive
+        )
+        study = Study(sample, named_family=family)
+        return study.stating(redundancy_of(study, linkage))
 
 
-def redundancy_of(sample: Sample, family: Family, *, linkage: str = "single") -> Redundancy:
+def redundancy_of(study: Study, linkage: str = "single") -> Redundancy:
     """Cluster a sample's features, on all its rows."""
     if linkage not in _LINKAGES:
         raise InputError(f"Unknown linkage {linkage!r}. Choose from {', '.join(_LINKAGES)}.")
+    sample = study.sample
     response, mass = sample.response, sample.mass
     if sample.offset is not None:
-        start = family.to_link(np.average(response, weights=mass, keepdims=True))
-        expected = family.mean(start + sample.offset - np.average(sample.offset, weights=mass))
-        response = response - expected
+        response = response - Likelihood.flat(sample, study.family).mean
     response = response - np.average(response, weights=mass)
     count = int(np.clip(len(sample) / 40, 4, 256))
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from shapaudit.arrays import Floats
 from shapaudit.plots.permutation import plot_permutation
-from shapaudit.result import About, Result
+from shapaudit.result import About, Result, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,6 +64,7 @@ class PermutationImportance(Result):
             )
         return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
+    @with_notes
     def plot(self, ax: "Axes | None" = None, *, top: int = 20) -> "Axes":
         """Draw the `top` features' bars with intervals, naive beside blocked."""
         return plot_permutation(self.table(), self.loss, top=top, ax=ax)

@@ -152,13 +152,12 @@ def _written(pieces: Iterable[ShapValues], path: Path, job: "_Job") -> "ShapFile
     return write_values(pieces, path, labelled=job.labelled)
 
 
-def shap_of(scored: Scored, mass: Floats, seed: int = 0) -> ShapValues:
-    """Explain scored rows against themselves, each counting in proportion to its `mass`."""
-    found, model = scored.own_attribution(mass, seed=seed), scored.model
+def shap_of(scored: Scored, mass: Floats, found: Attribution) -> ShapValues:
+    """Return as a result the values `found` for rows against themselves, weighted by `mass`."""
+    model = scored.model
     base = float(mass / mass.sum() @ scored.prediction)
     about = (model.link.name, tuple(model.outputs), len(scored))
-    shap = ShapValues(found.values, found.se, base, model.features, scored.frame, mass, *about)
-    return shap.stating(model.positive, float(scored.unknown.mean()))
+    return ShapValues(found.values, found.se, base, model.features, scored.frame, mass, *about)
 
 
 @dataclass(frozen=True, eq=False)
