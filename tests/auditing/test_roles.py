@@ -239,3 +239,28 @@ def test_the_public_portfolios(public_data):
     assert (len(roles.sample.features), roles.repeated_rows) == (9, 149_248)
     roles = assign_roles(public_data("telco_churn.csv"), target="Churn")
     assert (len(roles.sample.features), roles.sample.y.sum()) == (19, 1869)
+
+
+def test_notes_quote_no_cell_of_a_column_that_is_not_used(tmp_path):
+    rows = np.arange(300)
+    table = pd.DataFrame({"x": rows % 17, "y": rows % 5})
+    table["diagnosis"] = np.where(rows % 2, "none", "asthma")
+    table["email"] = [f"{chr(97 + k % 26)}{chr(97 + k // 26)}@example.org" for k in rows]
+    table["household"] = [f"house {chr(97 + k % 26)}" for k in rows]
+    for name in ("diagnosis", "email", "household"):
+        table.loc[9, name] = table.loc[2, name].upper()
+    path = tmp_path / "book.csv"
+    path.write_text("Prepared by a named person\n" + table.to_csv(index=False))
+    roles = assign_roles(path, target="y", drop=["diagnosis"], groups="household")
+    said = " ".join([*roles.table()["note"], *roles.remarks]).lower()
+    assert not [word for word in ("asthma", "example.org", "house c", "person") if word in said]
+    assert "'ASTHMA' read as" in " ".join(assign_roles(path, target="y").table()["note"])
+
+
+def test_an_open_ended_date_and_an_unused_list_column():
+    rows = np.arange(60)
+    table = pd.DataFrame({"y": rows % 5, "tags": [[1, 2]] * 60})
+    table["end"] = np.where(rows % 2, "9999-12-31", "2024-07-02")
+    sample = assign_roles(table, target="y").sample
+    assert sample.features == ("end",)
+    assert sample.table["end"][:2].tolist() == pytest.approx([2024.5, 10_000], abs=0.01)

@@ -38,13 +38,15 @@ class WrittenColumn:
         parsed = pd.read_csv(io.StringIO(text), header=None, skip_blank_lines=False)[0]
         example = np.zeros(len(written), np.int64)
         example[self.codes] = np.arange(len(self.codes))
+        read = self.values.take(example).reset_index(drop=True)
+        percent = read.dtype.kind in "if" and "%" in text
         return {
-            "read": self.values.take(example).reset_index(drop=True),
+            "read": read,
             "pandas": parsed,
             "written": written.mask(written == ""),
             "written, blanks too": written,
             "pandas, then text": parsed.astype(object).map(str),
-        }
+        } | ({"per cent": (100 * read).round(10)} if percent else {})
 
 
 class Written(str):
@@ -88,7 +90,8 @@ class Written(str):
         places = pd.Index(firsts, dtype=object).get_indexer(pd.Index(column.astype(object)))
         if (places < 0).any():
             return None
-        return firsts.index.to_numpy()[places], read.duplicated(keep=False).to_numpy()
+        shared = read.duplicated(keep=False) & read.isin(firsts.iloc[np.unique(places)])
+        return firsts.index.to_numpy()[places], shared.to_numpy()
 
 
 def attach(frame: pd.DataFrame, columns: Mapping[str, WrittenColumn]) -> None:

@@ -11,6 +11,9 @@ import pandas as pd
 from shapaudit.arrays import Bools, Ints
 from shapaudit.data.columns import recode
 
+GAP = "nan"
+"""The level that training code makes of missing values when it turns a column into text."""
+
 _FEW_ROWS = 10
 _MOST_UNKNOWN = 0.5
 _MOST_RENAMED = 1 / 3

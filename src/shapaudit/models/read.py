@@ -99,8 +99,7 @@ def _in_its_spelling(
     """Read a model whose table came from a file, and leave the table as the model needs it."""
     table, errors = sample.table, []
     offered = (spelling.spellings_of(table, name, as_file) for name in table.columns)
-    columns = {each.name: each for each in offered if each is not None}
-    for start in spelling.starting_points(columns):
+    for columns, start in spelling.starting_points({c.name: c for c in offered if c is not None}):
         try:
             trial = replace(sample, table=spelling.respelled(table, columns, start))
             found = _unchecked(told, trial, Recoding.of(told, trial))
@@ -118,7 +117,10 @@ def _in_its_spelling(
         vars(sample).pop("frame", None)
         settle(table, found.features)
         return found
-    raise errors[0]
+    # Our own refusals say more than a library's failure on a spelling that was merely tried.
+    raise next(
+        (error for error in errors if error.__cause__ is None), errors[min(1, len(errors) - 1)]
+    )
 
 
 def _read(told: Declared, sample: Sample) -> Model:

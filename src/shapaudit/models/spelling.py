@@ -7,12 +7,12 @@ the spelling under which it tells the most cells apart.
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Bools, Ints
+from shapaudit.arrays import Bools, Floats, Ints
 from shapaudit.data.columns import is_categorical
 from shapaudit.data.written import written_of
 from shapaudit.errors import InputError, ModelError
@@ -34,13 +34,15 @@ class Spellings:
     """Each row's cell."""
     unplaced: Bools
     """Cells that were read as one value, in a table that no longer says which row had which."""
-    cleaned_last: bool
-    """Whether the reader's cleaned labels serve only if the file's own do not."""
+    as_file: bool
+    """Whether the user named the file itself, and so never saw what was read from it."""
+    plain: bool = False
+    """Whether labels stay text, and are not made categories."""
 
     def column(self, way: str) -> pd.Series:
         """Return the rows as read in one way."""
         cells = self.ways[way]
-        if way != "read" and is_categorical(cells) and not _is_boolean(cells):
+        if way != "read" and not self.plain and is_categorical(cells) and not _is_boolean(cells):
             cells = cells.infer_objects().astype("category")
         return cells.take(self.codes).reset_index(drop=True).rename(self.name)
 
@@ -49,7 +51,7 @@ class Spellings:
         if self.ways["read"].dtype.kind in "iuf" and self.ways["pandas"].dtype.kind in "iuf":
             return ["read"]
         found: list[str] = []
-        for way in (way for way in self.ways if way in ("read", "pandas", "written")):
+        for way in (way for way in self.ways if way in ("read", "pandas", "written", "per cent")):
             if not any(_same(self.ways[way], self.ways[other]) for other in found):
                 found.append(way)
         return found
@@ -65,10 +67,7 @@ def _same(left: pd.Series, right: pd.Series) -> bool:
 
 
 def spellings_of(table: pd.DataFrame, name: str, as_file: bool) -> Spellings | None:
-    """Return the ways to read a column, if it is as it came from a file.
-
-    `as_file` says that the user named the file itself, and so never saw what we read from it.
-    """
+    """Return the ways to read a column, if it is as it came from a file."""
     written = written_of(table)
     if written is None or name not in written.columns or name in written.settled:
         return None
@@ -80,24 +79,34 @@ def spellings_of(table: pd.DataFrame, name: str, as_file: bool) -> Spellings | N
     labelled = isinstance(read.dtype, pd.CategoricalDtype)
     differs = labelled and not _same(read, parsed)
     first = "pandas" if differs and (as_file or parsed.dtype.kind in "iuf") else "read"
-    return Spellings(name, {first: ways[first]} | ways, *placed, as_file and differs)
+    return Spellings(name, {first: ways[first]} | ways, *placed, as_file)
 
 
-def starting_points(columns: dict[str, Spellings]) -> Iterator[dict[str, str]]:
+def starting_points(
+    columns: dict[str, Spellings],
+) -> Iterator[tuple[dict[str, Spellings], dict[str, str]]]:
     """Yield a way for each column: the likeliest, and then one way for all, as in training code."""
     offered = {name: each.differing() for name, each in columns.items()}
+
+    def standing_for(way: str | None, name: str) -> str:
+        ways = columns[name].ways
+        return next(
+            (w for w in offered[name] if way and _same(ways[w], ways[way])), offered[name][0]
+        )
+
     tried = []
     for way in (None, "pandas", "written", "read"):
-        ways = {
-            name: next(
-                (w for w in offered[name] if way and _same(each.ways[w], each.ways[way])),
-                offered[name][0],
-            )
-            for name, each in columns.items()
-        }
+        ways = {name: standing_for(way, name) for name in columns}
         if ways not in tried:
             tried.append(ways)
-            yield ways
+            yield columns, ways
+    # Some code fails on categories, which pandas does not make when it reads a file.
+    labelled = (pair for pair in columns.items() if is_categorical(pair[1].ways["read"]))
+    plain = {
+        name: replace(each, ways={"pandas": each.ways["pandas"]} | each.ways, plain=True)
+        for name, each in labelled
+    }
+    yield columns | plain, tried[0] | dict.fromkeys(plain, "pandas")
 
 
 def respelled(
@@ -124,9 +133,24 @@ def best_ways(
         rows[name] = columns[name].column(ways[name]).take(spread)
     for name in ways:
         if name not in recorded and len(offered := columns[name].differing()) > 1:
-            told_apart = {way: _told_apart(model, rows, columns[name], way) for way in offered}
-            ways[name] = max([ways[name], *offered], key=told_apart.__getitem__)
+            tried = dict.fromkeys([ways[name], *offered])
+            ways[name] = _most_telling(
+                columns[name], {w: _effects(model, rows, columns[name], w) for w in tried}
+            )
     return ways
+
+
+def _most_telling(column: Spellings, effects: dict[str, Floats]) -> str:
+    """Choose the way under which the most cells have different effects."""
+    best = max(effects, key=lambda way: len(effects[way]))
+    if column.as_file and best == "read" and "per cent" in effects:
+        fractions, points = effects["read"], effects["per cent"]
+        if fractions.shape == points.shape and not np.allclose(fractions, points):
+            raise ModelError(
+                f"Column {column.name!r} holds percentages, and the model does not show whether it "
+                "takes 5% as 5 or as 0.05. Write the column as the numbers used in training."
+            )
+    return best
 
 
 def _best_known(column: Spellings, known: Vocabulary) -> str:
@@ -139,8 +163,10 @@ def _best_known(column: Spellings, known: Vocabulary) -> str:
         found = cells.notna().to_numpy() & ~unknown
         return -rows[unknown].sum(), rows[found].sum(), cells[found].nunique()
 
-    best = max((way for way in column.ways if way != "read" or not column.cleaned_last), key=fit)
-    if column.cleaned_last and known.mismatch(column.column(best)):
+    # The labels as cleaned here serve only if the file's own do not.
+    last = column.as_file and next(iter(column.ways)) != "read"
+    best = max((way for way in column.ways if way != "read" or not last), key=fit)
+    if last and known.mismatch(column.column(best)):
         best = max(best, "read", key=fit)
     chosen, read = (column.ways[way][column.unplaced] for way in (best, "read"))
     if chosen.nunique(dropna=False) > read.nunique(dropna=False):
@@ -152,19 +178,19 @@ def _best_known(column: Spellings, known: Vocabulary) -> str:
     return best
 
 
-def _told_apart(model: Model, rows: pd.DataFrame, column: Spellings, way: str) -> int:
-    """Count the different effects that the commonest cells have; none if the model fails."""
+def _effects(model: Model, rows: pd.DataFrame, column: Spellings, way: str) -> Floats:
+    """Return the different predictions for `rows` that the commonest cells give, if any."""
     commonest = np.argsort(-np.bincount(column.codes), kind="stable")[:_PROBE_CELLS]
     cells = column.ways[way].take(commonest)
     trials = [cells]
     if is_categorical(cells) and not _is_boolean(cells):
         # With a level that cannot be known, a spelling gains nothing by having one such itself.
         more = pd.concat([cells.astype(object), pd.Series([_NO_LEVEL])]).infer_objects()
-        trials = [more.astype("category"), cells.astype("category")]
+        trials = [each if column.plain else each.astype("category") for each in (more, cells)]
     one = model.select(next(iter(model.outputs)))
     for values in trials:
         frame = rows.take(np.tile(np.arange(len(rows)), len(values))).reset_index(drop=True)
         frame[column.name] = values.array.take(np.repeat(np.arange(len(values)), len(rows)))
         with suppress(InputError):
-            return len(np.unique(one.on(frame).prediction.reshape(len(values), -1), axis=0))
-    return 0
+            return np.unique(one.on(frame).prediction.reshape(len(values), -1), axis=0)
+    return np.empty(0)

@@ -12,7 +12,7 @@ import pandas as pd
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.columns import numbers
 from shapaudit.errors import InputError
-from shapaudit.models.levels import Labels, level_text
+from shapaudit.models.levels import GAP, Labels, level_text
 from shapaudit.models.parts import Part, Prepared
 
 Coder = Callable[[pd.Series], Floats]
@@ -85,6 +85,7 @@ class Levels(Labels):
     """Codes a column by the levels of training, matched by label. Others count as missing.
 
     A file does not keep the difference between the text "1" and the number 1, so those match.
+    So do a missing value and the level "nan".
     """
 
     def __call__(self, column: pd.Series) -> Floats:
@@ -113,6 +114,8 @@ class Levels(Labels):
                 levels[k] = (exact or twins)[0]
         if len(levels) and not isinstance(levels[0], str):  # True is 1, and so is 1.0.
             levels[places >= 0] = self.known.to_numpy()[places[places >= 0]]
+        if GAP in self.known and rows.min(initial=0) < 0:
+            rows, levels = np.where(rows < 0, len(levels), rows), np.append(levels, GAP)
         return rows, pd.Index(levels, dtype=object)
 
     @cached_property

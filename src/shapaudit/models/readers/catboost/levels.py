@@ -14,7 +14,7 @@ import pandas as pd
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
 from shapaudit.errors import InputError
-from shapaudit.models.levels import Vocabulary, level_text
+from shapaudit.models.levels import GAP, Vocabulary, level_text
 from shapaudit.models.readers.catboost.splits import level_keys, positions
 
 _NO_TREES = {
@@ -50,15 +50,18 @@ def _texts(level: Any) -> list[str]:
     return [level_text(level), str(float(level))] if isinstance(level, Real) else [str(level)]
 
 
-def level_texts(column: pd.Series) -> tuple[Ints, list[list[str]]]:
+def level_texts(column: pd.Series, gap_known: bool = False) -> tuple[Ints, list[list[str]]]:
     """Return each row's position among the column's levels, and the spellings of each."""
     codes, levels = pd.factorize(column)
+    spellings = [_texts(level) for level in np.asarray(levels, object)]
+    if gap_known:
+        return np.where(codes < 0, len(levels), codes), [*spellings, [GAP]]
     if codes.min(initial=0) < 0:
         raise InputError(
             f"Column {column.name!r} is missing in {np.sum(codes < 0):,} of {len(codes):,} rows, "
             "and CatBoost takes no missing levels. Fill them with the label used in training."
         )
-    return codes, [_texts(level) for level in np.asarray(levels, object)]
+    return codes, spellings
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,7 @@ class Hashes(Vocabulary):
     def remembering(cls, column: pd.Series, keys: Array, complete: bool) -> "Hashes":
         """Look up the levels of `column` now, so that later frames seldom need the library."""
         texts = [text for level in column.dropna().drop_duplicates() for text in _texts(level)]
-        return cls(_hash_texts(texts or [""]), keys, complete)
+        return cls(_hash_texts([*texts, GAP]), keys, complete)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -100,7 +103,8 @@ class Hashes(Vocabulary):
 
     def distinct(self, column: pd.Series) -> tuple[Ints, Array, Ints]:
         """Return each row's position among the column's levels, and each level's text and hash."""
-        codes, spellings = level_texts(column)
+        gap = level_keys(np.array([self.remembered[GAP]], np.uint32).view(np.int32))
+        codes, spellings = level_texts(column, bool(gap[0] in self.keys))
         new = [text for texts in spellings for text in texts if text not in self.remembered]
         known = self.remembered | _hash_texts(new) if new else self.remembered
         texts = np.array([[each[0], each[-1]] for each in spellings], object).reshape(-1, 2)

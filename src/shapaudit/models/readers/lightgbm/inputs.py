@@ -54,7 +54,7 @@ def _labelled(columns: list[pd.Series], levels: list[list[Any]], ranges: list[st
 
 def _is_labelled(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return True
+        return len(column.cat.categories) > 0
     held = pd.api.types.infer_dtype(column)
     return is_categorical(column) and held != "boolean" and bool(column.notna().any())
 

@@ -21,7 +21,7 @@ def categorical_coder(sample: Sample, name: str, stored: dict[str, Any] | None) 
     """Return the coder for a categorical input, given the model's entry for its levels."""
     column, written = sample.table[name], written_of(sample.table)
     listed = stored is not None and len(stored["values"]) > 0
-    if not is_categorical(column) and not (listed and sample.named):
+    if not is_categorical(column) and not (sample.named and (listed or _are_labels(column))):
         return _codes
     if stored is not None and listed:
         if "offsets" in stored:
@@ -36,8 +36,16 @@ def categorical_coder(sample: Sample, name: str, stored: dict[str, Any] | None) 
     raise ModelError(
         f"The XGBoost model knows the levels of {name!r} only by their codes. List the labels in "
         f"the order of training with shapaudit.as_model(model, levels={{{name!r}: [...]}}) "
-        f"(--levels {name}=a,b,c), or pass the codes."
+        f"(--levels {name}=a,b,c), which for codes are 0, 1, 2 and so on."
     )
+
+
+def _are_labels(column: pd.Series) -> bool:
+    """Tell numbers that are unlike the codes 0, 1, 2... in a column long enough to show those."""
+    values = column.dropna().unique()
+    if not 1 < len(values) <= len(column) / 20:
+        return False
+    return bool(values.min() > 0 or values.max() >= 2 * len(values))
 
 
 def _is_sorted(column: pd.Series) -> bool:
