@@ -10,7 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.proving import summary, tables
-from benchmarks.proving.checks import CHECKS, prove
+from benchmarks.proving.checks import CHECKS
+from benchmarks.proving.runs import prove
 from benchmarks.proving.worlds import CHOICES, recipes
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.proving import summary, trials
-from benchmarks.proving.checks import CHECKS, prove
+from benchmarks.proving.checks import CHECKS
+from benchmarks.proving.runs import prove
 from benchmarks.proving.worlds import Recipe, World
 
 EVERY_CHECK = Recipe(

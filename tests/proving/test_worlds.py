@@ -14,6 +14,7 @@ from benchmarks.proving.checks.bands import members
 from benchmarks.proving.dependence import DEPENDENCE, Layout
 from benchmarks.proving.natures import NATURES, Products
 from benchmarks.proving.outcomes import FAMILIES, Outcome
+from benchmarks.proving.runs import prove
 from benchmarks.proving.worlds import CHOICES, Recipe, World, recipes
 
 SMALL = Recipe("test", "concrete", "additive", "gaussian", "moderate", "independent", "no", 500)
@@ -91,7 +92,7 @@ def test_refusals_crashes_and_missing_intervals_are_counted(monkeypatch):
             raise ending
 
     monkeypatch.setitem(trials.CHECKS, "awkward", trials.Check(awkward, 3, lambda world: True))
-    records = trials.prove(SMALL, ["awkward"])
+    records = prove(SMALL, ["awkward"])
     row = summary.summarise(records).iloc[0]
     assert list(row[["cases", "rate", "withheld", "refused"]]) == [6, 0.5, 3, 2]
     assert list(summary.endings(records).iloc[0][["ran", "refused", "crashed"]]) == [1, 1, 1]
@@ -99,10 +100,13 @@ def test_refusals_crashes_and_missing_intervals_are_counted(monkeypatch):
 
 def test_the_command_saves_records_that_a_later_run_can_be_compared_with(tmp_path, capsys):
     path = tmp_path / "old.parquet"
-    words = "--worlds 1 --table concrete --rows 500 --dependence panel --processes 1 --checks"
+    words = "--worlds 1 --table concrete --rows 500 --dependence panel --checks"
     assert main([*words.split(), "model_importance", "--save", str(path)]) == 0
-    assert main([*words.split(), "ale", "model_importance", "--against", str(path)]) == 0
-    assert "width ratio" in capsys.readouterr().out
+    again = ["ale", "model_importance", "--processes", "1", "--against", str(path)]
+    assert main([*words.split(), *again]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    compared = [line.split() for line in lines if line.startswith("model importance  ")][-1]
+    assert compared[-6:-4] == ["1.00", "1.00"]  # The same widths, from another process.
 
     old = pd.read_parquet(path)
     new = old.assign(upper=2 * old["upper"] - old["lower"], seconds=3 * old["seconds"])

@@ -10,7 +10,7 @@ from benchmarks.proving.checks import (
     verdicts,
     versions,
 )
-from benchmarks.proving.trials import CHECKS, prove
+from benchmarks.proving.trials import CHECKS
 
 __all__ = [
     "CHECKS",
@@ -20,7 +20,6 @@ __all__ = [
     "interactions",
     "performance",
     "pricing",
-    "prove",
     "verdicts",
     "versions",
 ]
