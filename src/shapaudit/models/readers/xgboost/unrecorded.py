@@ -41,15 +41,18 @@ def start_of_training(learner: dict[str, Any], body: dict[str, Any], intercept: 
     else:
         return "intercept" if abs(first) < 1e-4 * spread else "unrecorded"
     older = _step_after_one_newton_step(objective, intercept)
-    shrinkage = 5 / max(float(trees[0]["sum_hessian"][0]), 5)
-    if abs(first) <= 1e-4 * unit or abs(first - older) <= 1e-4 + shrinkage * abs(first) / 5:
+    unpenalised = first * (1 + 1 / max(float(trees[0]["sum_hessian"][0]), 1))  # By default.
+    if abs(first) <= 1e-4 * unit or abs(unpenalised - older) <= 5e-6:
         return "intercept"
     enough = len(roots) >= _FEW_ROUNDS
-    noise = np.median(np.abs(np.diff(roots, 2))) / 1.65 if enough else 0.05 * unit
+    if enough:
+        noise = np.median(np.abs(np.diff(roots, 2))) / 1.65
+    else:
+        noise = np.max(np.abs(np.diff(roots)) / 2, initial=0.05 * unit)
     if np.fmin(abs(first), abs(first - older)) > max(6 * noise, 0.05 * unit):
         capped = not np.isnan(older) and enough and first == roots[1]
         return "unclear" if capped else "elsewhere"
-    return "intercept" if abs(first) <= 4 * noise else "unclear"
+    return "intercept" if abs(first) <= (4 * noise if enough else 0.2 * unit) else "unclear"
 
 
 def variance_power(objective: dict[str, Any]) -> float | None:
