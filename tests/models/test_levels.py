@@ -159,6 +159,14 @@ def test_values_that_training_turned_into_text(fit, levels):
     assert_allclose(total(model, X), model.predict(categories(text)), 1e-9)
 
 
+def test_a_stray_cell_among_a_models_numbers_is_pointed_at(tmp_path):
+    X, y = book(["a", "b"])
+    path = saved(X.astype(object).replace({X["x"][7]: "unknown"}).assign(y=y), tmp_path)
+    for model in (light(X, y), cat(X, y)):
+        with pytest.raises(sa.InputError, match="'x' has 'unknown' in data row 8"):
+            sa.audit(path, "y", model=model)
+
+
 def test_unsigned_levels():
     X, y = book(np.array([3, 200, 255], np.uint8))
     model = xgb.XGBRegressor(n_estimators=4, enable_categorical=True, n_jobs=1).fit(

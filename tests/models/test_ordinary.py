@@ -61,6 +61,11 @@ def test_an_audit_takes_such_names_in_its_options(names):
     assert audit.roles.sample.features == tuple(map(str, names[:2]))
 
 
+@pytest.mark.parametrize("model", [BOOSTERS[0], Ridge()], ids=lambda model: type(model).__name__)
+def test_names_in_another_case(model):
+    assert_allclose(total(model.fit(X, y), X.rename(columns=str.upper)), model.predict(X))
+
+
 def test_rankers():
     grade, query = np.digitize(y, [-1, 0, 1]), np.arange(300) // 10
     for model in (

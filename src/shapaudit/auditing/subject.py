@@ -93,7 +93,7 @@ def _read(told: Declared, sample: Sample, loaded: Loaded) -> Model:
     except InputError as error:
         # A cell that could not be read says more than the model's failure on it.
         for name, reading in loaded.readings.items() if loaded.source is None else ():
-            if reading.problem and f"Column {name!r} must hold numbers" in str(error):
+            if reading.problem and repr(name) in str(error) and "not know" not in str(error):
                 raise InputError(reading.problem) from None
         raise
 

@@ -28,25 +28,22 @@ class WrittenColumn:
     """The distinct cells, spaces included. Those that the user declared missing are null."""
     codes: Array
     """Each row's position in `cells`."""
-    values: pd.Series
-    """What each row was read as."""
+    read: pd.Series
+    """What each of the cells was read as."""
 
     def spellings(self) -> dict[str, pd.Series]:
         """Return the distinct cells as each usual way of reading a file gives them."""
         written = pd.Series(self.cells.to_pylist(), dtype=object)
         text = written.to_frame().to_csv(index=False, header=False, lineterminator="\r\n")
         parsed = pd.read_csv(io.StringIO(text), header=None, skip_blank_lines=False)[0]
-        example = np.zeros(len(written), np.int64)
-        example[self.codes] = np.arange(len(self.codes))
-        read = self.values.take(example).reset_index(drop=True)
-        percent = read.dtype.kind in "if" and "%" in text
+        percent = self.read.dtype.kind in "if" and "%" in text
         return {
-            "read": read,
+            "read": self.read,
             "pandas": parsed,
             "written": written.mask(written == ""),
             "written, blanks too": written,
             "pandas, then text": parsed.astype(object).map(str),
-        } | ({"per cent": (100 * read).round(10)} if percent else {})
+        } | ({"per cent": (100 * self.read).round(10)} if percent else {})
 
 
 class Written(str):
@@ -82,9 +79,11 @@ class Written(str):
         source = self.columns[str(column.name)]
         rows = np.arange(len(column)) if self.rows is None else self.rows
         inside = len(rows) == len(column) and 0 <= rows.min() <= rows.max() < len(source.codes)
-        if inside and source.values.array.take(rows).equals(column.array):
+        if inside and source.read.array.take(source.codes[rows].astype(np.intp)).equals(
+            column.array
+        ):
             return source.codes[rows], np.zeros(len(source.cells), bool)
-        read = source.spellings()["read"].astype(object)
+        read = source.read.astype(object)
         commonest = read.iloc[np.argsort(-np.bincount(source.codes), kind="stable")]
         firsts = commonest[~commonest.duplicated()]
         places = pd.Index(firsts, dtype=object).get_indexer(pd.Index(column.astype(object)))

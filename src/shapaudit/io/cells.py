@@ -112,7 +112,10 @@ class Cells:
     def as_written(self, values: pd.Series, missing: Collection[str]) -> WrittenColumn:
         """Pair the cells with the `values` read from them."""
         codes = self.codes.astype(np.min_scalar_type(len(self.raw)))
-        return WrittenColumn(pc.if_else(self.among(missing), None, self.raw), codes, values)
+        example = np.zeros(len(self.raw), np.int64)
+        example[codes] = np.arange(len(codes))
+        read = values.take(example).reset_index(drop=True)
+        return WrittenColumn(pc.if_else(self.among(missing), None, self.raw), codes, read)
 
     def spread(self, values: Array) -> pd.Series:
         """Give each row the value of its distinct cell."""

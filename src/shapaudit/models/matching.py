@@ -50,10 +50,10 @@ def match_columns(sample: Sample, names: Sequence[str] | None, count: int) -> tu
 
 
 def _words(name: str) -> tuple[str, ...]:
-    """Split a name where libraries and readers respell it: at spaces and the marks of a tuple."""
+    """Drop from a name what libraries and files respell: case, spaces and a tuple's marks."""
     if unnamed := re.fullmatch(r"Unnamed:[ _](\d+)", name):  # pandas counts these from 0.
         return "unnamed", str(int(unnamed[1]) + 1)
-    return tuple(re.findall(r"[^\s_(),']+", name))
+    return tuple(re.findall(r"[^\s_(),']+", name.casefold()))
 
 
 def numbered_names(sample: Sample, names: Sequence[str]) -> Sequence[str] | None:

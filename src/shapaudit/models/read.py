@@ -25,7 +25,7 @@ from shapaudit.models.readers.tree_inputs import DatesError
 from shapaudit.models.recoding import Recoding
 from shapaudit.models.saved import OTHER_VERSION, load_model
 from shapaudit.models.scales import require_outcome_units, with_link
-from shapaudit.models.selfcheck import check_against_library
+from shapaudit.models.selfcheck import check_against_library, telling_rows
 from shapaudit.models.wrappers import classes_of, is_xgboost, libraries, members
 
 # A reader is imported only when the model is its library's. Its `read(model, sample, told)` returns
@@ -109,6 +109,9 @@ def _in_its_spelling(
             else:
                 trial = replace(sample, table=spelling.respelled(table, columns, start | ways))
                 found = read(trial)
+            if isinstance(told.model, Model):  # It was checked on another table, so try this one.
+                rows = trial.table.take(telling_rows(found.inputs(trial.table)))
+                found.select(next(iter(found.outputs))).on(rows).prediction  # noqa: B018
         except InputError as error:
             errors.append(error)
             continue

@@ -58,7 +58,7 @@ def start_of_training(learner: dict[str, Any], body: dict[str, Any], intercept: 
 def variance_power(objective: dict[str, Any]) -> float | None:
     """Return the power of the mean that the variance follows, for an objective with a log link."""
     if objective["name"] == "reg:tweedie":
-        return float(objective["tweedie_regression_param"]["tweedie_variance_power"])
+        return round(float(objective["tweedie_regression_param"]["tweedie_variance_power"]), 6)
     return {"count:poisson": 1.0, "reg:gamma": 2.0}.get(objective["name"])
 
 
