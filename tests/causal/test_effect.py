@@ -242,7 +242,8 @@ def test_bad_questions_get_clear_errors(change, options, message):
 
 @pytest.mark.parametrize("model", ["PLR", "IRM", "PLIV", "IIVM"])
 def test_the_same_folds_and_learners_match_doubleml(model):
-    dml = pytest.importorskip("doubleml")
+    import doubleml as dml
+
     binary, instrument = model in ("IRM", "IIVM"), "z" if "IV" in model else None
     data = instrumented(binary, n=800)
     line, arm = LinearRegression(), LogisticRegression() if binary else LinearRegression()

@@ -211,7 +211,8 @@ def test_residualized_curve_keeps_a_count_that_trees_split_between_whole_numbers
 
 
 def test_numeric_discrete_and_pair_values_agree_with_pyale(boosted):
-    peer = pytest.importorskip("PyALE")
+    import PyALE as peer
+
     model, X = boosted
     for name, kind in (("b", "continuous"), ("count", "discrete")):
         theirs = peer.ale(X, model, [name], kind, include_CI=False, plot=False)["eff"]
@@ -229,7 +230,8 @@ def test_numeric_discrete_and_pair_values_agree_with_pyale(boosted):
 
 
 def test_values_agree_with_effector():
-    peer = pytest.importorskip("effector")
+    import effector as peer
+
     X = np.random.default_rng(0).uniform(size=(1000, 2))
     edges = np.linspace(X[:, 0].min(), X[:, 0].max(), 21)
 

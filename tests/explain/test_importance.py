@@ -40,12 +40,14 @@ def found():
     return sa.population_importance(X, y)
 
 
-def coverage(runs):
+def coverage(runs, **options):
     hits = []
     for seed in range(runs):
         X, y, truth = world(2000, seed)
         p = 1 + seed % 2
-        hits.append(covers(sa.population_importance(X, y, p=p, n_folds=2, seed=seed), truth[p]))
+        hits.append(
+            covers(sa.population_importance(X, y, p=p, n_folds=2, seed=seed, **options), truth[p])
+        )
     return np.mean(hits, axis=0)
 
 
@@ -81,7 +83,9 @@ def test_one_huge_claim_does_not_make_the_noise_look_uncertain(monkeypatch):
     assert with_care < sa.population_importance(X, y, family="gamma").covariance[1, 1] / 4
 
 
-def test_without_the_newton_step_they_do_not(monkeypatch):
+def test_a_learner_that_shrinks_covers_only_by_the_newton_step(monkeypatch):
+    learner = lgb.LGBMRegressor(n_estimators=15, num_leaves=8, verbose=-1, n_jobs=1)
+    assert coverage(10, learner=learner).mean() >= 0.9
     start = Correction.__init__
 
     def no_step(self, *args):
@@ -89,7 +93,7 @@ def test_without_the_newton_step_they_do_not(monkeypatch):
         self._slope[:] = 0
 
     monkeypatch.setattr(Correction, "__init__", no_step)
-    assert coverage(20).mean() < 0.8
+    assert coverage(10, learner=learner).mean() < 0.8
 
 
 @pytest.mark.parametrize("p", [1, 2])
@@ -271,7 +275,7 @@ def test_bad_input_is_refused_with_its_cause(found):
         (lambda: sa.population_importance(wide, y), "too few"),
         (lambda: sa.population_importance(X[:12], y[:12]), "cannot be split|too few"),
         (lambda: sa.population_importance(X, np.arange(100) < 3), "rarer outcome"),
-        (lambda: sa.population_importance(X, X.index == 0, family="poisson"), "too few rows"),
+        (lambda: sa.population_importance(X, X.index == 0, family="poisson"), "rarer outcome"),
         (lambda: found.compare("big", "lft"), "Did you mean 'left'"),
         (lambda: found.material(-1), "above zero"),
         (lambda: found.plot(scale="log"), "Unknown scale"),

@@ -276,5 +276,5 @@ class TestOnACluster:
         assert os.getpid() not in loaders
 
     def test_folds_are_fitted_on_the_workers(self, client, without_a_cluster, monkeypatch):
-        monkeypatch.delattr(DefaultLearner, "fit")  # In this process only.
+        monkeypatch.delattr(DefaultLearner, "fit_beside")  # In this process only.
         assert_same(cross_fitted(), without_a_cluster[1])

@@ -1,4 +1,5 @@
 import lightgbm as lgb
+import naive
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,3 +88,53 @@ def test_a_users_learner_ends_up_on_the_familys_link_scale(learner, copied):
 def test_a_learner_that_cannot_serve_is_refused(family, learner, error, message):
     with pytest.raises(error, match=message):
         cross_fit(world(family, 200)[0], FAMILIES[family], learner=learner)
+
+
+def out_of_fold(X, y, family="gaussian", **options):
+    return cross_fit(as_sample(X, y, **options), FAMILIES[family], n_folds=3)
+
+
+def test_a_strong_score_is_followed_into_the_tail_where_nothing_happens():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(10_000, 3)), columns=["score", "b", "c"])
+    eta = 2.75 * X.score + 0.3 * X.b - 6
+    fit = out_of_fold(X, rng.random(len(X)) < 1 / (1 + np.exp(-eta)), "binomial")
+    assert np.std(fit.prediction - eta) < 0.15 * eta.std()
+
+
+def test_jumps_products_gaps_and_levels_are_fitted_and_shared_out_exactly():
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(3000, 3)), columns=["a", "b", "c"])
+    X["c"], X["zone"] = X.c.mask(rng.random(3000) < 0.1), rng.integers(60, size=3000)
+    eta = 2 * (X.a > 0.3) + X.a * X.b + np.sin(2 * X.c).fillna(2) + rng.normal(size=60)[X.zone]
+    fit = out_of_fold(X.astype({"zone": "category"}), eta + 0.3 * rng.normal(size=3000))
+    assert np.mean((fit.prediction - eta) ** 2) < 0.01 * eta.var()
+
+    model, rows = fit.folds[0].scored.model, fit.folds[0].scored.take(np.arange(12))
+    expected = naive.shapley(lambda Z: model.on(Z).prediction, rows.frame, rows.frame)
+    assert_allclose(rows.own_attribution(np.ones(12)).values, expected, atol=1e-9)
+
+
+def test_near_copies_do_not_take_opposite_curves():
+    rng = np.random.default_rng(2)
+    radius = rng.lognormal(0, 0.3, 300)
+    X = pd.DataFrame({"radius": radius, "area": radius**2 * rng.normal(1, 0.01, 300)})
+    X = X.take(rng.integers(300, size=6000))
+    y = 1.0 * (X.radius > 1) + (X.area > 2) + 0.05 * rng.normal(size=6000)
+    assert out_of_fold(X, y).folds[0].attribution().std(axis=0).max() < 1.2 * y.std()
+
+
+def test_a_clusters_own_noise_is_not_taken_for_a_curve(monkeypatch):
+    rng, groups = np.random.default_rng(3), np.arange(4000) // 100
+    X = pd.DataFrame(rng.normal(size=(40, 4))[groups])
+    y = rng.normal(size=40)[groups] + rng.normal(size=4000)
+    careful = out_of_fold(X, y, groups=groups).prediction.var()
+    monkeypatch.setattr("shapaudit.learning.smooth._design_effect", lambda *_: 1.0)
+    assert careful < out_of_fold(X, y, groups=groups).prediction.var() / 2
+
+
+def test_a_large_table_gets_its_curves_from_some_rows(monkeypatch):
+    monkeypatch.setattr("shapaudit.learning.splines._MOST_CELLS", 2000)
+    sample, eta = world("poisson")
+    fit = cross_fit(sample, FAMILIES["poisson"], n_folds=3)
+    assert np.var(fit.prediction - eta) < 0.05 * np.var(eta)

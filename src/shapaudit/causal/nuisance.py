@@ -11,22 +11,18 @@ from sklearn.compose import ColumnTransformer
 from sklearn.utils.validation import has_fit_parameter
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
-from shapaudit.causal.smooth import fit_smooth
-from shapaudit.causal.terms import Terms
 from shapaudit.data.columns import is_categorical, numbers
+from shapaudit.data.folds import Folds
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.learning.default import DefaultLearner
-from shapaudit.learning.features import Binned
-from shapaudit.learning.users import seeded, weight_option
+from shapaudit.learning.features import Features
+from shapaudit.learning.users import fit_copy, weight_option
 from shapaudit.regression.families import Family
-from shapaudit.runtime.cluster import cluster_stream
 
 T = TypeVar("T")
 
 _FEWEST_ROWS = 10
-_FEWEST_TO_BOOST = 150
-_FEWEST_GROUPS_TO_BOOST = 14
 
 
 def retarget(sample: Sample, name: str, values: Floats, mass: Floats) -> Sample:
@@ -38,28 +34,23 @@ def retarget(sample: Sample, name: str, values: Floats, mass: Floats) -> Sample:
 class Nuisance:
     """Controls and folds. Each method predicts every fold from the others."""
 
-    binned: Binned
-    """The controls."""
-    terms: Terms
-    fold_of: Ints
+    controls: pd.DataFrame
+    features: Features
+    """The controls or, if there are none, a constant."""
+    folds: Folds
     seed: int
     prune: bool = False
     """Whether the default learner drops weak terms, for steadier predictions."""
+    curves_only: bool = False
     masses: Floats | None = None
     """Of shape (folds, rows): each fold's own weights for the rows, in place of the sample's."""
-
-    @property
-    def controls(self) -> pd.DataFrame:
-        return self.binned.frame
 
     def mean(
         self, sample: Sample, family: Family, learner: Any = None, among: Bools | None = None
     ) -> Floats:
         """Predict the mean of the sample's response, learning only from the rows `among`."""
         if learner is None or self.controls.shape[1] == 0:
-            eta = self._by_fold(
-                lambda own, a, b: self._default(own, family, a, b)[0], sample, among
-            )
+            eta = self._by_fold(lambda *split: self._default(family, *split)[0], sample, among)
             return family.mean(sample.with_offset(eta))
         return self.learnt(sample, learner, self.controls, among)
 
@@ -67,27 +58,20 @@ class Nuisance:
         """Return each fold's link-scale predictions for all rows, and its slopes on `free`."""
         every = np.arange(len(sample))
         found = self._each_fold(
-            lambda own, train, _: self._default(own, family, train, every, free), sample
+            lambda own, train, _: self._default(family, own, train, every, free), sample
         )
         return np.array([eta for eta, _ in found]), np.array([slopes for _, slopes in found])
 
     def _default(
-        self, sample: Sample, family: Family, train: Ints, test: Ints, free: Floats | None = None
+        self, family: Family, sample: Sample, train: Ints, test: Ints, free: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """Fit a smooth model, linear in `free`, and boost trees of the controls on what is left."""
-        eta, slopes = fit_smooth(self.terms, sample, family, train, free, prune=self.prune)
-        units = len(train if sample.groups is None else np.unique(sample.groups[train]))
-        enough = len(train) >= _FEWEST_TO_BOOST and units >= _FEWEST_GROUPS_TO_BOOST
-        if not (self.terms.single.size and enough and np.ptp(sample.response[train]) > 0):
-            return eta[test], slopes
-        rest = replace(sample, offset=sample.with_offset(eta)).take(train)
-        learner = DefaultLearner(rest, family, self.seed, (self.binned, train))
-        model = learner.fit(np.arange(len(train)))
-        return eta[test] + model.on(self.controls.take(test)).prediction, slopes
-
-    def smooth(self, sample: Sample, family: Family, terms: Terms) -> Floats:
-        """Predict on the link scale from the given terms alone."""
-        return self._by_fold(lambda own, a, b: fit_smooth(terms, own, family, a)[0][b], sample)
+        """Predict `test` on the link scale from the controls and straight lines in `free`."""
+        free = np.zeros((0, len(sample))) if free is None else free.T
+        options = (self.seed, self.prune, self.curves_only)
+        model, slopes = DefaultLearner(self.features, sample, family, *options).fit_beside(
+            train, free
+        )
+        return model.on(self.features.frame.take(test)).prediction + slopes @ free[:, test], slopes
 
     def learnt(
         self, sample: Sample, learner: Any, inputs: pd.DataFrame, among: Bools | None = None
@@ -125,10 +109,7 @@ class Nuisance:
         among: Bools | None = None,
     ) -> Floats:
         """Put each fold's predictions of its held-out rows in row order."""
-        whole = np.empty(len(sample))
-        for fold, piece in enumerate(self._each_fold(fit, sample, among)):
-            whole[self.fold_of == fold] = piece
-        return whole
+        return self.folds.gather(self._each_fold(fit, sample, among))
 
     def _each_fold(
         self, fit: Callable[[Sample, Ints, Ints], T], sample: Sample, among: Bools | None = None
@@ -136,17 +117,17 @@ class Nuisance:
         """Return `fit(sample, training rows, held-out rows)` for each fold."""
         usable = sample.mass > 0 if among is None else (sample.mass > 0) & among
 
-        def run(fold: int) -> T:
-            train = np.flatnonzero((self.fold_of != fold) & usable)
+        def run(train: Ints, test: Ints) -> T:
+            train, fold = train[usable[train]], self.folds.of[test[0]]
             if len(train) < _FEWEST_ROWS:
                 raise InputError(
                     f"A fold has only {len(train)} rows from which to learn {sample.target!r}. "
                     "Use more data; a treatment with two values needs rows at each."
                 )
             own = sample if self.masses is None else replace(sample, weights=self.masses[fold])
-            return fit(own, train, np.flatnonzero(self.fold_of == fold))
+            return fit(own, train, test)
 
-        return list(cluster_stream(run, range(self.fold_of.max() + 1), "Fitting"))
+        return self.folds.map(run)
 
 
 def _inputs_for(learner: Any, frame: pd.DataFrame) -> Any:
@@ -161,15 +142,10 @@ def _inputs_for(learner: Any, frame: pd.DataFrame) -> Any:
 
 
 def _fit(learner: Any, table: Any, y: Floats, mass: Floats, rows: Ints, seed: int) -> Any:
-    model = seeded(learner, seed)
-    weights, options = mass[rows] / mass[rows].mean(), {}
-    if np.ptp(weights) > 0:
-        last, keyword = weight_option(model)
-        if has_fit_parameter(last, "sample_weight"):
-            options[keyword] = weights
-        else:
-            # Drawing rows in proportion to their weight has the same target.
-            rows = np.random.default_rng(seed).choice(rows, len(rows), p=weights / weights.sum())
-    target = y[rows].astype(np.int64) if is_classifier(model) else y[rows]
-    model.fit(table.take(rows, axis=0), target, **options)
-    return model
+    mass = mass[rows]
+    if np.ptp(mass) > 0 and not has_fit_parameter(weight_option(learner)[0], "sample_weight"):
+        # Drawing rows in proportion to their weight has the same target.
+        rows = np.random.default_rng(seed).choice(rows, len(rows), p=mass / mass.sum())
+        mass = np.ones(len(rows))
+    target = y[rows].astype(np.int64) if is_classifier(learner) else y[rows]
+    return fit_copy(learner, table.take(rows, axis=0), target, mass, seed)

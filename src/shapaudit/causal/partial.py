@@ -14,11 +14,11 @@ from shapaudit.arrays import Floats, ratio
 from shapaudit.causal.curves import HARDLY_ANY_OVERLAP
 from shapaudit.causal.nuisance import Nuisance, retarget
 from shapaudit.causal.question import Question
-from shapaudit.causal.terms import Terms
 from shapaudit.errors import InputError
 from shapaudit.inference.constants import FITTED_PER_TERM, MOST_REPEATS
 from shapaudit.inference.covariance import score_sums, unshrunk
 from shapaudit.inference.intervals import Inference
+from shapaudit.learning.features import Features
 from shapaudit.regression.design import Design
 from shapaudit.regression.families import GAUSSIAN
 from shapaudit.regression.solver import Likelihood, fit_glm, influence
@@ -92,7 +92,9 @@ def _learner_share(question: Question, nuisance: Nuisance, overlap: float) -> fl
         return 1.0
     rows, groups = len(question.sample), question.sample.groups
     count = rows if groups is None else max(int(groups.max()) + 1, rows / MOST_REPEATS)
-    return min(FITTED_PER_TERM * nuisance.terms.single.shape[1] / count, 1.0)
+    splines = nuisance.features.splines.each
+    terms = sum(np.count_nonzero(s.group >= 0) + (s.place is None) for s in splines)
+    return min(FITTED_PER_TERM * terms * (nuisance.controls.shape[1] > 0) / count, 1.0)
 
 
 def share_left(question: Question, values: Floats, left: Floats, mass: Floats) -> float:
@@ -123,11 +125,11 @@ def partial_out(
         # which would leak into its expected dose and inflate an odds ratio.
         etas, slopes = nuisance.pilots(sample, family, dose)
         masses = weights * family.information(family.mean(sample.with_offset(etas)))
-        held_out = nuisance.fold_of, np.arange(len(sample))
+        held_out = nuisance.folds.of, np.arange(len(sample))
         left = dose - _expected_dose(
             question, replace(nuisance, masses=masses), dose, primary, weights
         )
-        base = etas[held_out] - (left * slopes[nuisance.fold_of]).sum(axis=1)
+        base = etas[held_out] - (left * slopes[nuisance.folds.of]).sum(axis=1)
         return base, left, masses[held_out]
     if family.name != "gaussian":
         # One scoring step from the learner's fit, kept off the edge of its range, gives a
@@ -161,10 +163,8 @@ def _expected_dose(
     if curves := targets[full:]:
         # A curve in the treatment depends on the controls mostly through the treatment's own
         # prediction, so smooth terms of that stand in for one boosted fit per curve.
-        terms = nuisance.terms
-        if terms.single.size:
-            index = nuisance.controls.iloc[:, :0].assign(expected=expected[0])
-            single = np.column_stack([Terms.of(index).single, terms.single])
-            terms = Terms(single, terms.factors[:, :0])
-        expected += [nuisance.smooth(target, GAUSSIAN, terms) for target in curves]
+        if nuisance.controls.shape[1]:
+            inputs = nuisance.controls.assign(**{"(expected)": expected[0]})
+            nuisance = replace(nuisance, features=Features(inputs, {}), curves_only=True)
+        expected += [nuisance.mean(target, GAUSSIAN) for target in curves]
     return np.column_stack(expected)

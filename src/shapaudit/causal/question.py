@@ -11,13 +11,13 @@ from shapaudit.arrays import Floats, Ints
 from shapaudit.causal.adjustment import Adjustment, adjust
 from shapaudit.causal.graph import Graph, as_graph
 from shapaudit.causal.nuisance import Nuisance
-from shapaudit.causal.terms import Terms
 from shapaudit.data.columns import is_categorical, label, level_codes, numbers
-from shapaudit.data.folds import assign_folds
+from shapaudit.data.folds import Folds, assign_folds
 from shapaudit.data.frames import as_name, as_names, require_columns
 from shapaudit.data.sample import Sample, per_row, two_labels
 from shapaudit.errors import InputError
-from shapaudit.learning.features import Binned
+from shapaudit.learning.features import Features
+from shapaudit.learning.users import check_learner
 from shapaudit.regression.families import Family
 from shapaudit.study import Study
 
@@ -34,12 +34,8 @@ class Learners:
 
     def __post_init__(self) -> None:
         for role, learner in vars(self).items():
-            usable = hasattr(learner, "fit") and hasattr(learner, "get_params")
-            if learner is not None and (isinstance(learner, type) or not usable):
-                raise InputError(
-                    f"The {role} learner is {learner!r}. Give a scikit-learn estimator, such as "
-                    "RandomForestRegressor()."
-                )
+            if learner is not None:
+                check_learner(learner, f"{role} learner")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +52,8 @@ class Question:
 
     def nuisance(self, fold_of: Ints) -> Nuisance:
         controls, seed = self.sample.table, self.seed
-        return Nuisance(Binned(controls, {"seed": seed}), Terms.of(controls), fold_of, seed)
+        inputs = controls if controls.shape[1] else controls.assign(constant=0.0)
+        return Nuisance(controls, Features(inputs, {"seed": seed}), Folds(fold_of), seed)
 
     def without(self, control: str) -> "Question":
         """Return the same question with one control fewer."""

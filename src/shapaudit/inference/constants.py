@@ -19,6 +19,34 @@ each steer the other's test count the same product twice, so it is also the boun
 FOLDS_ELSEWHERE = 1.15
 """The factor on the variance of an estimate, of which the learner's error is only a part."""
 
+# The default learner. Studies: population_importance and causal_effect.
+
+FIRST_PENALTY = 20.0
+"""The ridge, in rows, from which each group of smooth columns starts."""
+LEAST_PENALTY = 0.005
+"""The least ridge on a curve, as a share of all rows. Near copies could otherwise take huge
+opposite curves, which fit these rows a little better and make nonsense of SHAP values."""
+EXTRA_EVIDENCE = 2.0
+"""What a group's chi-square must exceed chance by to be kept. With none, the many groups of a faint
+outcome each keep a little noise."""
+MOST_PENALTY = 150.0
+"""The largest ridge, in rows, on a control's slow curves. A weak term dropped from both of double
+machine learning's fits adds bias, while one kept adds only noise."""
+WIDEST_PRIOR = 3.0
+"""The largest prior standard deviation of a standardised column on a log or logit scale. It keeps
+a fit finite where the outcome can be separated."""
+JUMP_EVIDENCE = 16.0
+"""The chi-square past which a curve gets a jump: about one curve in 200 passes it by chance."""
+FALSE_PAIRS = 0.2
+"""How many pairs a smooth fit may be expected to take in by chance."""
+LEAF_PENALTY = 10.0
+"""The ridge on a leaf, in units of Fisher information."""
+PRECISE = 0.03
+"""With less of a Gaussian outcome's variance unexplained, what is left is mostly misfit, which
+larger trees follow better."""
+FEW_LEVELS = 8
+"""The best split of more levels gains much by chance, so its gain is scaled down to this many's."""
+
 # Population importance. Study: population_importance.
 
 UNLEARNT = 0.5

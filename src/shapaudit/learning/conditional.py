@@ -17,10 +17,12 @@ from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import Sample
 from shapaudit.learning.association import association, has_pattern
-from shapaudit.learning.default import DefaultLearner
+from shapaudit.learning.boosting import boost
+from shapaudit.learning.features import Features
+from shapaudit.models.parts import Prepared
 from shapaudit.regression.design import Design
-from shapaudit.regression.families import FAMILIES
-from shapaudit.regression.solver import solve
+from shapaudit.regression.families import GAUSSIAN
+from shapaudit.regression.solver import Likelihood, solve
 from shapaudit.regression.terms import as_term, product_z
 from shapaudit.runtime.threads import parallel_map
 
@@ -264,19 +266,18 @@ class _Fit:
         return predict, seen, residual
 
     def _boosted(self, rows: Ints, start: Predictor | None) -> Predictor:
-        sample = self.shared.sample
+        sample, seed = self.shared.sample, self.shared.seed
         table = sample.table[list(self.neighbours)]
-        base = start or (lambda wanted: np.zeros(len(wanted)))
-        training = replace(
-            sample,
-            table=table.take(rows).reset_index(drop=True),
-            features=self.neighbours,
-            weights=sample.mass[rows],
-            y=self.target[rows] - base(rows),
-            exposure=None,
-            offset=None,
-            groups=None,
+        base = start or (lambda wanted: np.full(len(wanted), self.target[rows].mean()))
+        features = Features(table.take(rows), {"seed": seed} | _TREES)
+        left = Sample(features.frame, self.neighbours, True, sample.restore, sample.mass[rows])
+        left = replace(left, y=self.target[rows] - base(rows))
+        trees = boost(
+            features,
+            Likelihood(left, GAUSSIAN, np.zeros(len(rows))),
+            np.arange(len(rows)),
+            seed,
+            **_TREES,
         )
-        learner = DefaultLearner(training, FAMILIES["gaussian"], self.shared.seed, **_TREES)
-        model = learner.fit(np.arange(len(rows)))
-        return lambda wanted: base(wanted) + model.on(table.take(wanted)).prediction
+        part = Prepared(trees, features.encoder, np.arange(len(self.neighbours)))
+        return lambda wanted: base(wanted) + part.predict(part.encode(table.take(wanted)))

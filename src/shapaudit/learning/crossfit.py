@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from shapaudit.arrays import Bools, Floats, Ints, frozen
-from shapaudit.data.folds import assign_folds
+from shapaudit.arrays import Floats, Ints, frozen
+from shapaudit.data.folds import Folds, assign_folds
 from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
-from shapaudit.learning.default import DefaultLearner
-from shapaudit.learning.users import UserLearner, on_link_scale
+from shapaudit.errors import InputError
+from shapaudit.learning.boosting import FEWEST_UNITS
+from shapaudit.learning.users import as_learner, on_link_scale
 from shapaudit.models.model import Model, Scored
 from shapaudit.regression.families import Family
 from shapaudit.regression.solver import Likelihood
-from shapaudit.runtime.cluster import cluster_stream
 from shapaudit.trees.rules import SHAPLEY, Rule
 
 
@@ -45,6 +45,7 @@ class CrossFit:
 
     sample: Sample
     family: Family
+    split: Folds
     folds: tuple[Fold, ...]
     whole: Scored | None = None
     """The same learner fitted to all rows and scored on them, if that was asked for."""
@@ -52,7 +53,7 @@ class CrossFit:
     @cached_property
     def prediction(self) -> Floats:
         """Out-of-fold predictions on the link scale, without the offset."""
-        return frozen(self.gather([fold.scored.prediction for fold in self.folds]))
+        return frozen(self.split.gather([fold.scored.prediction for fold in self.folds]))
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -68,13 +69,6 @@ class CrossFit:
         """Each fold's rows, with the model that never saw them."""
         return [(fold.rows, fold.scored) for fold in self.folds]
 
-    def gather(self, pieces: list[Floats]) -> Floats:
-        """Put one array per fold back in the sample's row order."""
-        whole = np.empty((len(self.sample), *pieces[0].shape[1:]))
-        for fold, piece in zip(self.folds, pieces, strict=True):
-            whole[fold.rows] = piece
-        return whole
-
 
 def cross_fit(
     sample: Sample,
@@ -84,33 +78,34 @@ def cross_fit(
     n_folds: int = 5,
     learner: Any = None,
     whole: bool = False,
-    **settings: Any,
 ) -> CrossFit:
     """Cross-fit a scikit-learn-style `learner`, or else the default one.
 
     `whole` adds a fit to all rows, which shares the folds' binning and their threads.
-    `settings` override the default learner's LightGBM parameters.
     """
-    fold_of = assign_folds(len(sample), n_folds, groups=sample.groups, seed=seed)
-    shared = (
-        DefaultLearner(sample, family, seed, **settings)
-        if learner is None
-        else UserLearner(learner, sample, family, seed)
-    )
+    split = Folds(assign_folds(len(sample), n_folds, groups=sample.groups, seed=seed))
+    units = len(sample) if sample.groups is None else int(sample.groups.max()) + 1
+    if learner is None and units * (n_folds - 1) // n_folds < FEWEST_UNITS:
+        raise InputError(
+            f"The data have too few {'rows' if sample.groups is None else 'groups'} to fit a model "
+            f"and check it on others: each fit needs {FEWEST_UNITS}. Use more."
+        )
+    shared = as_learner(learner, sample, family, seed)
 
-    def fit(split: tuple[Bools, Bools]) -> Fold:
-        training, rows = map(np.flatnonzero, split)
+    def fit(training: Ints, rows: Ints) -> Fold:
         scored = sample if len(rows) == len(sample) else sample.take(rows)
         return Fold(rows, scored, shared.fit(training).on(scored.table))
 
-    every = np.ones(len(sample), bool)
-    splits = [(every, every)] if whole else []  # The longest fit starts first.
-    splits += [(fold_of != fold, fold_of == fold) for fold in range(n_folds)]
-    fits = tuple(cluster_stream(fit, splits, "Cross-fitting"))
-    return CrossFit(sample, family, fits[whole:], fits[0].scored if whole else None)
+    fits = tuple(split.map(fit, whole=whole))
+    return CrossFit(sample, family, split, fits[whole:], fits[0].scored if whole else None)
 
 
 def held_out_fit(model: Model, sample: Sample, family: Family, seed: int) -> CrossFit:
     """Treat a fitted model, and rows that it never saw, as a single fold."""
     scored = on_link_scale(model, sample, family, seed).on(sample.table)
-    return CrossFit(sample, family, (Fold(np.arange(len(sample)), sample, scored),))
+    return CrossFit(
+        sample,
+        family,
+        Folds(np.zeros(len(sample), np.int64)),
+        (Fold(np.arange(len(sample)), sample, scored),),
+    )

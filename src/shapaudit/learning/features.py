@@ -1,9 +1,9 @@
-"""Features as LightGBM takes them, binned once for any number of fits to any of their rows."""
+"""Features as the default learner takes them, prepared once for any number of fits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from threading import Lock
-from typing import Any
+from threading import RLock
+from typing import Any, TypeVar
 
 import lightgbm as lgb
 import numpy as np
@@ -11,6 +11,9 @@ import pandas as pd
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.columns import is_categorical, level_codes, numbers, recode
+from shapaudit.learning.splines import Splines
+
+T = TypeVar("T")
 
 _NARROW = 40
 
@@ -40,12 +43,12 @@ class Encoder:
         return columns
 
 
-class Binned:
-    """A frame that is binned on first use. Threads share the bins; another process rebins."""
+class Features:
+    """A frame that is prepared on first use. Threads share the work; another process repeats it."""
 
     def __init__(self, frame: pd.DataFrame, settings: dict[str, Any]) -> None:
-        self.frame, self._lock = frame, Lock()
-        self._whole: lgb.Dataset | None = None
+        self.frame, self._lock = frame, RLock()
+        self._found: dict[str, Any] = {}
         self.settings = {
             "feature_pre_filter": False,
             "verbose": -1,
@@ -58,22 +61,31 @@ class Binned:
         """LightGBM's parameters, which every fit to these bins must repeat."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Binned, (self.frame, self.settings)
+        return Features, (self.frame, self.settings)
 
-    @cached_property
+    def _once(self, name: str, prepare: Callable[[], T]) -> T:
+        with self._lock:
+            if name not in self._found:
+                self._found[name] = prepare()
+            return self._found[name]
+
+    @property
     def encoder(self) -> Encoder:
-        return Encoder.fit(self.frame)
+        return self._once("encoder", lambda: Encoder.fit(self.frame))
+
+    @property
+    def columns(self) -> list[Floats]:
+        return self._once("columns", lambda: self.encoder(self.frame))
+
+    @property
+    def splines(self) -> Splines:
+        return self._once("splines", lambda: Splines.of(self.columns, self.encoder.categorical))
 
     def _bin(self) -> lgb.Dataset:
-        columns, labels = np.column_stack(self.encoder(self.frame)), self.encoder.categorical
+        columns, labels = np.column_stack(self.columns), self.encoder.categorical
         return lgb.Dataset(columns, categorical_feature=labels, params=self.settings).construct()
 
-    def dataset(
-        self, rows: Ints, label: Floats, weight: Floats, start: Floats | None = None
-    ) -> lgb.Dataset:
-        """Return `rows`, which must ascend, with their own labels, weights and starting scores."""
-        with self._lock:
-            if self._whole is None:
-                self._whole = self._bin()
-        subset = self._whole.subset(rows.tolist()).construct()
-        return subset.set_label(label).set_weight(weight).set_init_score(start)
+    def dataset(self, rows: Ints, label: Floats, weight: Floats, start: Floats) -> lgb.Dataset:
+        """Return `rows`, which must ascend, with their labels, weights and starting scores."""
+        subset = self._once("bins", self._bin).subset(rows.tolist()).construct()
+        return subset.set_label(label[rows]).set_weight(weight[rows]).set_init_score(start[rows])

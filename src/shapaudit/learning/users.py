@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from shapaudit.arrays import Floats, Ints
+from shapaudit.arrays import Array, Floats, Ints
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError, ModelError
 from shapaudit.learning.default import DefaultLearner
@@ -15,7 +15,7 @@ from shapaudit.models.declared import as_model
 from shapaudit.models.games.blackbox import has_black_box
 from shapaudit.models.model import Model
 from shapaudit.models.read import read_model
-from shapaudit.regression.families import FAMILIES, Family
+from shapaudit.regression.families import GAUSSIAN, Family
 
 # A forest can predict exactly 0 or 1, which has no link-scale value.
 _SMALLEST_SHARE_OF_MEAN = 0.01
@@ -24,7 +24,7 @@ _SMALLEST_SHARE_OF_MEAN = 0.01
 def on_link_scale(model: Model, sample: Sample, family: Family, seed: int) -> Model:
     """Return `model` with exact attributions on the family's link scale.
 
-    A model that has none is replaced by trees fitted to its predictions. No outcome is used, so
+    A model that has none is replaced by a copy fitted to its predictions. No outcome is used, so
     rows that the model never saw are as new to its copy.
     """
     if model.link.name == family.link.name and not has_black_box(model):
@@ -37,8 +37,28 @@ def on_link_scale(model: Model, sample: Sample, family: Family, seed: int) -> Mo
     predictions = replace(
         sample, y=family.to_link(mean), weights=sample.mass, exposure=None, offset=None
     )
-    copy = DefaultLearner(predictions, FAMILIES["gaussian"], seed).fit(np.arange(len(sample)))
-    return replace(copy, link=family.link, description=f"trees that copy {model.description}")
+    copy = DefaultLearner.of(predictions, GAUSSIAN, seed).fit(np.arange(len(sample)))
+    return replace(copy, link=family.link, description=f"a copy of {model.description}")
+
+
+def as_learner(
+    learner: Any, sample: Sample, family: Family, seed: int
+) -> "DefaultLearner | UserLearner":
+    """Return the default learner, or one that fits copies of a scikit-learn-style estimator."""
+    if learner is None:
+        return DefaultLearner.of(sample, family, seed)
+    check_learner(learner, "learner")
+    return UserLearner(learner, sample, family, seed)
+
+
+def check_learner(learner: Any, name: str) -> None:
+    if isinstance(learner, type) or not (
+        hasattr(learner, "fit") and hasattr(learner, "get_params")
+    ):
+        raise ModelError(
+            f"The {name} is {learner!r}, not a scikit-learn estimator. Pass an instance with fit, "
+            "predict and get_params, such as RandomForestRegressor()."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,18 +72,12 @@ class UserLearner:
 
     def fit(self, rows: Ints) -> Model:
         """Fit on the given rows and return the model of the link scale."""
-        if isinstance(self.learner, type) or not hasattr(self.learner, "get_params"):
-            raise ModelError(
-                f"learner is {self.learner!r}, not a scikit-learn-style estimator. Pass an "
-                "instance with fit, predict and get_params, such as LGBMRegressor()."
-            )
-        learner, training = seeded(self.learner, self.seed), self.sample.take(rows)
+        training = self.sample.take(rows)
         response, mass = _without_offset(training, self.family)
-        options = {}
-        if np.ptp(mass) > 0:
-            options[weight_option(learner)[1]] = mass / mass.mean()
         try:
-            learner.fit(training.restore(training.frame), response, **options)
+            learner = fit_copy(
+                self.learner, training.restore(training.frame), response, mass, self.seed
+            )
         except (TypeError, ValueError) as error:
             raise ModelError(
                 f"The learner could not be fitted: {error}. It must accept the features as they "
@@ -75,11 +89,12 @@ class UserLearner:
         return on_link_scale(model, self.sample, self.family, self.seed)
 
 
-def seeded(learner: Any, seed: int) -> Any:
-    """Return an unfitted copy of `learner`, with `seed` wherever it has none of its own."""
+def fit_copy(learner: Any, table: Any, y: Array, mass: Floats, seed: int) -> Any:
+    """Fit a copy of `learner`, with `seed` wherever it has none of its own."""
     copy = clone(learner)
     unseeded = [k for k, v in copy.get_params().items() if k.endswith("random_state") and v is None]
     copy.set_params(**dict.fromkeys(unseeded, seed))
+    copy.fit(table, y, **({weight_option(copy)[1]: mass / mass.mean()} if np.ptp(mass) else {}))
     return copy
 
 

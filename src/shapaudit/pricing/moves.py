@@ -11,16 +11,14 @@ import pandas as pd
 
 from shapaudit.arrays import Array, Floats
 from shapaudit.data.bins import Bands
-from shapaudit.data.folds import assign_folds
+from shapaudit.data.folds import Folds, assign_folds
 from shapaudit.data.sample import Sample
 from shapaudit.inference.intervals import adjust, critical_value, tail
 from shapaudit.inference.means import band_means
-from shapaudit.learning.default import DefaultLearner
-from shapaudit.learning.users import UserLearner
+from shapaudit.learning.users import as_learner
 from shapaudit.pricing.experience import Experience
 from shapaudit.pricing.prices import known_dispersion, may_be_count, prices
 from shapaudit.regression.families import Family
-from shapaudit.runtime.threads import parallel_map
 
 _STEPS = np.array([0.02, 0.05, 0.1, 0.2, 0.5])
 _ROUNDING = 1e-9
@@ -71,16 +69,10 @@ class Moves:
                 [],
                 "Noise in single prices is unknown: that needs the outcome, or refitted models.",
             )
-        half = assign_folds(len(sample), 2, groups=sample.groups, seed=seed)
-        fitter = (
-            DefaultLearner(sample, family, seed)
-            if learner is None
-            else UserLearner(learner, sample, family, seed)
-        )
-        first, second = parallel_map(
-            lambda k: prices(fitter.fit(np.flatnonzero(half == k)).on(sample.table), sample),
-            range(2),
-            "Refitting",
+        halves = Folds(assign_folds(len(sample), 2, groups=sample.groups, seed=seed))
+        fitter = as_learner(learner, sample, family, seed)
+        first, second = halves.map(
+            lambda rows, _: prices(fitter.fit(rows).on(sample.table), sample)
         )
         # Fits to half the rows have about twice the variance of fits to all of them.
         gap = (second - first) / np.sqrt(2)

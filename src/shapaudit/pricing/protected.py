@@ -104,7 +104,7 @@ class Attribute:
             inside = self.member[group]
             task = replace(self.sample, features=features, y=inside, weights=self.sample.mass)
             task = replace(task, exposure=None, offset=None)
-            fit = cross_fit(task, FAMILIES["binomial"], seed=seed, learning_rate=0.2)
+            fit = cross_fit(task, FAMILIES["binomial"], seed)
             chance[group] = fit.mean
             value, scores = area_under_curve(Ranking.of(fit.prediction, self.share), inside)
             auc[group] = self._interval((value, FOLDS_UNDER_NULL**0.5 * scores), (0, 1))

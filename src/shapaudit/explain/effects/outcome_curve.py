@@ -149,7 +149,9 @@ def outcome_curves(study: Study) -> dict[str, OutcomeCurve]:
     values = [_finite_numbers(sample.table[name]) for name in names]
     shapes = _shapes(fit, [cuts[name] for name in names], values)
     # What the learner found beyond main effects is one more term, with SHAP values `shap - alone`.
-    beyond = fit.gather([(f.attribution() - f.attribution(FIRST)).sum(axis=1) for f in fit.folds])
+    beyond = fit.split.gather(
+        [(f.attribution() - f.attribution(FIRST)).sum(axis=1) for f in fit.folds]
+    )
     owners = np.array([owner for owner, _ in shapes], np.int64)
     dense = np.array([*(term for _, term in shapes), beyond / _unit(fit)])
     del shapes
@@ -183,7 +185,7 @@ def outcome_curves(study: Study) -> dict[str, OutcomeCurve]:
 def _columns(fit: CrossFit, rule: Rule) -> Callable[[int], Floats]:
     """Return a function that gives one feature's out-of-fold attributions."""
     pieces = [fold.attribution(rule) for fold in fit.folds]
-    return lambda feature: fit.gather([piece[:, feature] for piece in pieces])
+    return lambda feature: fit.split.gather([piece[:, feature] for piece in pieces])
 
 
 def _unit(fit: CrossFit) -> float:

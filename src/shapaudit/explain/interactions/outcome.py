@@ -69,7 +69,7 @@ def pair_evidence(study: Study, pairs: Sequence[Pair]) -> list[PairEvidence] | N
     )
     regression = ScoreRegression(design, residuals := Residuals.of(fit.likelihood))
     weight = residuals.weights
-    learnt = fit.gather(
+    learnt = fit.split.gather(
         [_excess(f.scored, f.sample.mass, basis.pairs, _LAST_PAIRS, seed) for f in fit.folds]
     )
     rival_sizes = ~tested @ np.array([spread(column, weight) ** 2 for column in learnt.T])

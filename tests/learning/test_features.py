@@ -7,25 +7,22 @@ from numpy.testing import assert_allclose
 
 from shapaudit.data.sample import as_sample
 from shapaudit.learning.default import DefaultLearner
-from shapaudit.learning.features import Binned
+from shapaudit.learning.features import Features
 from shapaudit.regression.families import FAMILIES
 
 
 @pytest.mark.parametrize("sent", [False, True])
 def test_fits_to_shared_bins_equal_fits_to_their_own(sent):
     rng = np.random.default_rng(0)
-    # So few values get a bin each, whichever rows they are found in.
     X = pd.DataFrame(rng.integers(0, 6, (3000, 2)), columns=["a", "b"])
     X["label"] = rng.choice(list("pqr"), len(X), p=[0.5, 0.3, 0.2])
-    binned = Binned(X, {"seed": 0})
+    features = Features(X, {"seed": 0})
     for name, weights in (("a", rng.uniform(0.5, 2, len(X))), ("b", None)):
         y = rng.poisson(1 + X[name] * (X.label == "p"))
         rows = np.flatnonzero(rng.random(len(X)) < 0.6)
-        part = as_sample(X, y, weights=weights, offset=0.1 * X.a).take(rows)
-        own, shared = (
-            DefaultLearner(part, FAMILIES["poisson"], 0, within).fit(np.arange(len(part))).on(X)
-            for within in (None, (binned, rows))
-        )
-        assert own.prediction.std() > 0.2
-        assert_allclose(shared.prediction, own.prediction, atol=1e-9)
-        binned = pickle.loads(pickle.dumps(binned)) if sent else binned
+        task = as_sample(X, y, weights=weights, offset=0.1 * X.a), FAMILIES["poisson"], 0
+        own, shared = DefaultLearner.of(*task), DefaultLearner(features, *task)
+        own, shared = (learner.fit(rows).on(X).prediction for learner in (own, shared))
+        assert own.std() > 0.2
+        assert_allclose(shared, own, atol=1e-9)
+        features = pickle.loads(pickle.dumps(features)) if sent else features
