@@ -167,6 +167,13 @@ def test_a_stray_cell_among_a_models_numbers_is_pointed_at(tmp_path):
             sa.audit(path, "y", model=model)
 
 
+@pytest.mark.parametrize("fit", [light, cat])
+def test_an_input_of_lists_is_refused(fit):
+    X, y = book(["a", "b"])
+    with pytest.raises(sa.InputError, match=r"lists or records \('dept'"):
+        total(fit(X, y), X.assign(dept=[["a"]] * ROWS))
+
+
 def test_unsigned_levels():
     X, y = book(np.array([3, 200, 255], np.uint8))
     model = xgb.XGBRegressor(n_estimators=4, enable_categorical=True, n_jobs=1).fit(

@@ -85,7 +85,7 @@ class Model:
 
     def select(self, output: str | int | None) -> "Model":
         """Keep one output, or either class of two, chosen by label or else by position."""
-        if self.classes is not None and output is not None and output not in self.outputs:
+        if self.classes is not None and output is not None and output not in list(self.outputs):
             label = _class_called(self.classes, output) or choose_output(self.classes, output)
             if self.outcome not in (None, label):
                 raise ModelError(

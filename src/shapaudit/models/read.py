@@ -13,6 +13,7 @@ import narwhals as nw
 import numpy as np
 
 from shapaudit.data.sample import Sample
+from shapaudit.data.screening import kind_of
 from shapaudit.data.written import settle, written_of
 from shapaudit.errors import InputError, ModelError
 from shapaudit.models import spelling
@@ -66,7 +67,7 @@ def read_own_inputs(model: Any, sample: Sample, *, as_file: bool = False) -> Mod
     if isinstance(told.model, Model):
         plain = told.model.open_link and not told.model.levels
     read = partial(_read, told)
-    with _blaming_versions(told.model):
+    with _true_causes(told.model, sample):
         if written_of(sample.table) is None or (plain and not as_file):
             found = read(sample)
         else:
@@ -79,11 +80,18 @@ def read_own_inputs(model: Any, sample: Sample, *, as_file: bool = False) -> Mod
 
 
 @contextmanager
-def _blaming_versions(model: Any) -> Iterator[None]:
-    """Give the true cause when a pickle from another version loads, but then fails."""
+def _true_causes(model: Any, sample: Sample) -> Iterator[None]:
+    """Explain a failure on an input of lists, or of a pickle that another version wrote."""
     try:
         yield
     except (AttributeError, TypeError, ModelError) as error:
+        if isinstance(error, TypeError) and "unhashable" in str(error):
+            nested = [name for name, c in sample.table.items() if kind_of(c) == "nested"]
+            if nested:
+                raise InputError(
+                    f"The model takes a column that holds lists or records ({nested[0]!r} does). "
+                    "Give it one value in each row."
+                ) from None
         versions = getattr(model, "__dict__", {}).get(OTHER_VERSION)
         if versions is None or (isinstance(error, ModelError) and error.__cause__ is None):
             raise

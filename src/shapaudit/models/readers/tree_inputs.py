@@ -72,7 +72,13 @@ def double(column: pd.Series) -> Floats:
         )
         error.column = str(column.name)
         raise error
-    return numbers(column)
+    try:
+        return numbers(column)
+    except InputError as unreadable:
+        raise InputError(
+            f"{unreadable} For a model trained on codes, list the labels in their order with "
+            "shapaudit.as_model(model, levels=...) (--levels)."
+        ) from None
 
 
 def single(column: pd.Series) -> Floats:
