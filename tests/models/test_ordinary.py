@@ -100,8 +100,8 @@ def test_a_catboost_regressors_predict_method():
 
 @pytest.mark.parametrize("loss", ["RMSPE", "RMSEWithUncertainty"])
 def test_objectives_that_predict_a_mean(loss):
-    model = catboost.CatBoostRegressor(5, loss_function=loss, **QUIET).fit(X, y + 10)
-    found = read(model, X)
+    model = catboost.CatBoostRegressor(10, loss_function=loss, **QUIET).fit(X, y + 10)
+    found = read(model, X, y=y + 10)
     first = found.select(0)
     assert_allclose(first.mean(first.on(X).prediction), model.predict(X).reshape(300, -1)[:, 0])
     assert len(found.outputs) == 1 or found.select(1).link.inverse is None

@@ -14,6 +14,8 @@ from shapaudit.models.model import Model
 
 _PROBE_ROWS = 256
 _ROUNDING = 1e-6
+# These are not used on logs, and boosting under them may stop far below the outcome's level.
+_RELATIVE_ERRORS = ("RMSPE", "MAPE", "mape", "reg:squaredlogerror")
 
 
 def with_link(model: Model, link: Link) -> Model:
@@ -85,6 +87,8 @@ def require_outcome_units(model: Model, sample: Sample) -> None:
     """Ask for the link of a model that claims none, yet scores like the outcome's log or logit."""
     if sample.y is None or model.link != IDENTITY or len(model.outputs) > 1 or model.classes:
         return
+    if any(objective in model.description for objective in _RELATIVE_ERRORS):
+        return
     actual = np.average(sample.response, weights=sample.mass)
     if sample.response.min() < 0 or actual <= 0:
         return
@@ -95,8 +99,10 @@ def require_outcome_units(model: Model, sample: Sample) -> None:
         return
     chance = sample.response.max() <= 1
     means = expit(score) if chance else np.exp(np.minimum(score, 700))
-    # The exponential of a mean log falls short of the mean, by far if the outcome is skewed.
-    if actual / 20 < np.average(means, weights=some.mass) < 3 * actual:
+    # A fit to the log aims at the geometric mean, and a custom objective at the mean.
+    y = sample.response[sample.mass > 0]
+    low = np.exp(np.log(y).mean()) / 2 if y.min() > 0 else actual / 20
+    if low < np.average(means, weights=some.mass) < 2 * actual:
         link = "logit" if chance else "log"
         raise ModelError(
             f"The model's predictions average {predicted:.3g} where {sample.target!r} averages "
