@@ -110,8 +110,8 @@ def _indicators(levels: pd.Index, missing: str, dropped: int, frame: pd.DataFram
     unseen = (codes < 0) & ~(column.isna().to_numpy() & (missing in ("own", "zero")))
     if unseen.any():
         raise ModelError(
-            f"Column {column.name!r} has the value {column[unseen].tolist()[0]!r}, for which the model "
-            "has no coefficient. Recode it as a level seen in training, or remove those rows."
+            f"Column {column.name!r} has the value {column[unseen].tolist()[0]!r}, for which the "
+            "model has no coefficient. Recode it as a level seen in training, or remove those rows."
         )
     every = sparse.eye_array(len(levels) + 1, format="csr")[codes]  # Missing is the last.
     return every[:, dropped : len(levels) + (missing == "own")]
