@@ -6,7 +6,8 @@ from sklearn.linear_model import Ridge
 
 from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import as_sample
-from shapaudit.learning.association import has_pattern
+from shapaudit.inference.constants import PATTERN_LEVEL
+from shapaudit.learning.association import pattern_p_value
 from shapaudit.learning.conditional import Conditionals
 from shapaudit.regression.terms import as_term
 
@@ -48,7 +49,7 @@ def test_a_pattern_is_found_in_pairs_or_fine_detail_but_not_in_noise(signal, lea
         mass = rng.uniform(0.5, 2, len(X))
         residual = signal(X) + rng.normal(size=len(X)) * (0.5 + 0.4 * np.abs(X.d))
         columns = [as_term(X[name], mass, 10) for name in X]
-        found.append(has_pattern(columns, residual.to_numpy(), mass))
+        found.append(pattern_p_value(columns, mass * residual.to_numpy()) < PATTERN_LEVEL)
     assert least <= np.mean(found) <= most
 
 

@@ -39,6 +39,8 @@ JUMP_EVIDENCE = 16.0
 """The chi-square past which a curve gets a jump: about one curve in 200 passes it by chance."""
 FALSE_PAIRS = 0.2
 """How many pairs a smooth fit may be expected to take in by chance."""
+TREES_LEVEL = 0.3
+"""The p-value below which a pattern in the smooth fit's residuals is worth fitting trees to."""
 LEAF_PENALTY = 10.0
 """The ridge on a leaf, in units of Fisher information."""
 PRECISE = 0.03

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse, special
 
-from shapaudit.arrays import Array, Floats, Ints, ratio
-from shapaudit.inference.constants import PATTERN_LEVEL
+from shapaudit.arrays import Array, Floats, Ints, frozen, ratio
 from shapaudit.regression.terms import Term
 from shapaudit.runtime.jit import kernel
 from shapaudit.runtime.threads import parallel_stream, spans
@@ -78,9 +77,9 @@ def association(columns: Sequence[Term], mass: Floats) -> Floats:
     return np.maximum(shares, shares.T)
 
 
-def has_pattern(columns: Sequence[Term], residual: Floats, mass: Floats) -> bool:
-    """Tell whether residuals differ between fine cells of a column, or coarse cells of a pair."""
-    fines, coarses = np.empty((2, len(columns), len(mass)), np.uint8)
+def pattern_p_value(columns: Sequence[Term], scores: Floats) -> float:
+    """Test whether scores differ between fine cells of a column, or coarse cells of a pair."""
+    fines, coarses = np.empty((2, len(columns), len(scores)), np.uint8)
     for fine, coarse, column in zip(fines, coarses, columns, strict=True):
         # Levels have no order to coarsen, so each has a cell, and only the rarest share one.
         scale, merged = (_FINE / column.width, _FINE // _COARSE) if len(column.knots) else (1, 1)
@@ -90,12 +89,12 @@ def has_pattern(columns: Sequence[Term], residual: Floats, mass: Floats) -> bool
     sides = coarses.max(axis=1).astype(np.int64) + 1
     first, second = np.tril_indices(len(columns))
     starts = np.append(0, np.cumsum(np.where(first == second, _FINE, sides[first] * sides[second])))
-    sums, squares = _cell_sums(fines, coarses, sides, starts, mass * residual).T
+    sums, squares = _cell_sums(fines, coarses, sides, starts, frozen(scores)).T
     statistic = np.add.reduceat(ratio(sums**2, squares), starts[:-1])
     freedom = np.add.reduceat(np.sign(squares), starts[:-1])
     each = special.chdtrc(np.maximum(freedom, 1), statistic).min() * len(freedom)
     together = special.chdtrc(max(freedom.sum(), 1), statistic.sum())
-    return bool(min(each, together) < PATTERN_LEVEL)
+    return float(min(each, together))
 
 
 @kernel

@@ -86,6 +86,7 @@ def boost(
         _MOST_ROUNDS,
         valid_sets=[features.dataset(rows[stopping], *fields)],
         callbacks=[lgb.early_stopping(_PATIENCE, verbose=False), *grow],
+        keep_training_booster=True,  # Which saves writing it out and reading it back.
     )
     (trees,) = parse(booster.model_to_string()).ensembles
     return TreePart(replace(trees, value=trees.value * unit))

@@ -16,7 +16,8 @@ from shapaudit.arrays import Floats, Ints, frozen
 from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.folds import assign_folds
 from shapaudit.data.sample import Sample
-from shapaudit.learning.association import association, has_pattern
+from shapaudit.inference.constants import PATTERN_LEVEL
+from shapaudit.learning.association import association, pattern_p_value
 from shapaudit.learning.boosting import boost
 from shapaudit.learning.features import Features
 from shapaudit.models.parts import Prepared
@@ -208,7 +209,7 @@ class _Fit:
         additive, seen, residual = self._additive(0, rows)
         if len(rows) < _FEWEST_FOR_TREES:
             return "none", additive
-        if not has_pattern(seen.terms, residual, self.shared.sample.mass[rows]):
+        if pattern_p_value(seen.terms, residual * self.shared.sample.mass[rows]) >= PATTERN_LEVEL:
             return "none", additive
         found: dict[Trees, Predictor] = {"none": additive}
         errors = {"none": mass @ (target - additive(check)) ** 2}

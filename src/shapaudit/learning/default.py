@@ -6,15 +6,19 @@ import numpy as np
 
 from shapaudit.arrays import Floats, Ints
 from shapaudit.data.sample import Sample
+from shapaudit.inference.constants import TREES_LEVEL
+from shapaudit.learning.association import pattern_p_value
 from shapaudit.learning.boosting import FEWEST_UNITS, boost
 from shapaudit.learning.features import Features
 from shapaudit.learning.smooth import fit_smooth
+from shapaudit.learning.splines import Splines
 from shapaudit.models.model import Model
 from shapaudit.models.parts import Prepared
 from shapaudit.regression.families import Family
 from shapaudit.regression.solver import Likelihood
 
 _FEWEST_ROWS_FOR_TREES = 150
+_MOST_TESTED_CELLS = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +54,28 @@ class DefaultLearner:
         )
         options = {"prune": self.prune, "search": not self.curves_only}
         start = Likelihood.flat(some, family)
-        smooth = fit_smooth(splines, features.columns, start, free[:, splines.rows], **options)
+        smooth, fit = fit_smooth(splines, features.columns, start, free[:, splines.rows], **options)
         parts, description = [smooth.part()], "Smooth curves"
         rows = np.flatnonzero(sample.mass)
         units = len(rows if sample.groups is None else np.unique(sample.groups[rows]))
         enough = len(rows) >= _FEWEST_ROWS_FOR_TREES and units >= FEWEST_UNITS
         if enough and not self.curves_only and np.ptp(sample.response[rows]) > 0:
-            eta = smooth(features.columns) + smooth.slopes @ free
-            parts.append(boost(features, Likelihood(sample, family, eta), rows, self.seed))
-            description += " and LightGBM trees"
+            if some is not sample:
+                fit = Likelihood(sample, family, smooth(features.columns) + smooth.slopes @ free)
+            if _worth_trees(splines, fit):
+                parts.append(boost(features, fit, rows, self.seed))
+                description += " and LightGBM trees"
         names = tuple(features.frame.columns)
         encoded = tuple(Prepared(part, features.encoder, np.arange(len(names))) for part in parts)
         description += f", {family}, fitted by shapaudit"
         return Model(names, {sample.target: encoded}, family.link, description), smooth.slopes
+
+
+def _worth_trees(splines: Splines, fit: Likelihood) -> bool:
+    """Tell whether residuals show a pattern. In a large table, trees are the quicker test."""
+    if len(fit.eta) * len(splines.each) ** 2 > _MOST_TESTED_CELLS:
+        return True
+    return pattern_p_value([spline.term for spline in splines.each], fit.scores) < TREES_LEVEL
 
 
 def _bare(sample: Sample) -> Sample:

@@ -30,7 +30,8 @@ from shapaudit.regression.solver import Likelihood, fit_glm, invert
 
 _MOST_CURVES = 20
 _MOST_WIDTH = 1200
-_ROUNDS = 5
+_ROUNDS = 4
+_DEAD = 100.0  # A ridge, in multiples of a column's information.
 _LONGEST_STEP = 2.0
 _TOLERANCE = 0.2  # In standard errors.
 
@@ -98,7 +99,7 @@ def fit_smooth(
     *,
     prune: bool = True,
     search: bool = True,
-) -> Smooth:
+) -> tuple[Smooth, Likelihood]:
     """Fit the rows of `splines` from a constant `start`. Only rows with mass count.
 
     The (columns, rows) `free` get slopes that are not shrunk. Only with `prune` may a slow curve be
@@ -113,7 +114,8 @@ def fit_smooth(
         search_fit.add_details([column[splines.rows] for column in columns])
     curves, paired, found = search_fit.result()
     slopes = found[1:] / unit
-    return Smooth(float(start.eta[0] + found[0] - centre @ slopes), curves, paired, slopes)
+    constant = float(start.eta[0] + found[0] - centre @ slopes)
+    return Smooth(constant, curves, paired, slopes), search_fit.fit
 
 
 class _Search:
@@ -175,14 +177,20 @@ class _Search:
         totals = slope + gram @ self.coefficients
         squares = fit.scores @ ratio(fit.scores, fit.weights) or 1.0
         for _ in range(_ROUNDS):
-            inverse = invert(gram, ridge)
-            found, used = inverse @ totals, np.clip(1 - ridge * inverse.diagonal(), 1e-9, 1)
+            # Most groups are soon shrunk so far that they can be left out of the inverse.
+            live, found, used = (
+                np.flatnonzero(ridge < _DEAD * gram.diagonal()),
+                *np.zeros((2, len(gram))),
+            )
+            inverse = invert(gram[live][:, live], ridge[live])
+            found[live], used[live] = inverse @ totals[live], 1 - ridge[live] * inverse.diagonal()
             step, left = found - self.coefficients, 1.0
             if gaussian:  # Whose dispersion falls with the step.
                 left = max(float(1 - (2 * slope - gram @ step) @ step / squares), 1e-12)
                 left *= max(self.rows - self.fitted, 1) / max(self.rows - used.sum(), 1)
-            wanted = strictness * np.bincount(group, left * noise * used)
-            wanted /= np.maximum(np.bincount(group, found**2), 1e-30 * wanted + 1e-300)
+            wanted = strictness * np.bincount(group, left * noise * used.clip(0))
+            size = np.bincount(group, found**2)
+            wanted = np.divide(wanted, size, out=np.full(len(size), np.inf), where=size > 0)
             ridge = np.where(shrunk, np.maximum(np.minimum(wanted[group], most), least), ridge)
         self.penalty, self.fitted = ridge / row, float(used.sum())
         return ridge, step
@@ -199,6 +207,7 @@ class _Search:
                 len(self.owner), [spline.column] * len(spline.group), spline.group.tolist()
             )
         if self.curved:
+            self.penalty = np.minimum(self.penalty, FIRST_PENALTY)  # Each line gets another chance.
             self.refit()
 
     def _misfit(self, spline: Spline) -> float:
