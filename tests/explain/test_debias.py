@@ -59,7 +59,7 @@ def test_the_bordered_step_equals_a_separate_regression_for_each_feature(monkeyp
     y = rng.poisson(exposure * np.exp(0.4 * X.a * X.b + 0.3 * X.c + 0.03 * X.d.cat.codes))
     sample = as_sample(X, y, exposure=exposure)
     fold = cross_fit(sample, FAMILIES["poisson"], n_folds=2).folds[0]
-    correction = Correction(fold, FAMILIES["poisson"], as_players(sample.features))
+    correction = Correction(fold, FAMILIES["poisson"], as_players(sample.features), share=0.0)
     basis, mean = correction.basis, np.exp(fold.scored.prediction)
     shared = np.delete(np.arange(basis.design.width), basis.borders)
     root = np.sqrt(fold.sample.mass * mean)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
@@ -299,3 +300,19 @@ def test_levels_too_rare_to_estimate_are_never_called_immaterial():
     result = sa.population_importance(X.assign(code=X.index.astype(str)), y)
     assert not result.identified[4]
     assert result.material(0.1).set_index("feature").verdict["code"] == "undecided"
+
+
+def test_a_strong_logistic_score_is_covered():
+    hits = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(6000, 2)), columns=["score", "b"])
+        y = rng.random(6000) < 1 / (1 + np.exp(6 - 2.75 * X.score - 0.3 * X.b))
+        row = sa.population_importance(X, y).table().set_index("feature").loc["score"]
+        hits.append(row.size_lower < 2.75 < row.size_upper < row.size_lower + 3.5)
+    assert sum(hits) >= 9
+
+
+def test_a_small_collinear_table_that_can_be_separated_gives_sane_sizes():
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    assert sa.population_importance(X, y).table()["size"].max() < 4

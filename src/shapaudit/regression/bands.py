@@ -18,7 +18,7 @@ from shapaudit.inference.covariance import ClusterSizes, ScoreSums, unshrunk
 from shapaudit.inference.intervals import Dof, Inference
 from shapaudit.limits import check_limit
 from shapaudit.regression.design import Design
-from shapaudit.regression.solver import Likelihood, fit_glm, invert
+from shapaudit.regression.solver import Likelihood, fit_glm, invert, prior_variance
 from shapaudit.regression.terms import Term
 
 
@@ -74,9 +74,7 @@ class BandFit:
 def fit_bands(design: Design, start: Likelihood) -> BandFit:
     """Fit a correction to the predictions of `start`."""
     sample, family = start.sample, start.family
-    # The prior's standard deviation is 1 on a log or logit scale, else that of the response.
-    variance = np.var(sample.response - start.mean) + np.var(start.mean)
-    prior = start.dispersion / (variance if family.name == "gaussian" else 1.0)
+    prior = start.dispersion / prior_variance(start)
     information = design.gram(start.weights)
     step, fit = fit_glm(design, start, prior, gram=information, tolerance=0.01)
     if family.name not in ("gaussian", "gamma"):  # Whose information does not depend on the mean.

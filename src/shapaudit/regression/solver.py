@@ -111,6 +111,13 @@ class Likelihood:
         return Likelihood(self.sample, self.family, eta)
 
 
+def prior_variance(fit: Likelihood) -> float:
+    """Return a weak prior variance for effects: 1 on a log or logit scale, else the outcome's."""
+    if fit.family.name != "gaussian":
+        return 1.0
+    return float(np.var(fit.sample.response - fit.mean) + np.var(fit.mean)) or 1.0
+
+
 def fit_glm(
     design: Columns,
     start: Likelihood,

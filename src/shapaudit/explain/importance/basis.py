@@ -61,9 +61,11 @@ class Basis:
             codes = pd.factorize(frame.iloc[:, band], use_na_sentinel=False)[0]
             for player in players.owner[[number, band]]:
                 self._add_levels(player, codes)
+        start = len(self._dense)
         for player, dependence in enumerate(first.T):
             if np.std(dependence) > self._negligible:
                 self._add(player, dependence[None])
+        learnt = [MODEL, *range(start, len(self._dense))]
 
         def axis(player: int) -> Floats:
             members = players.members(player)
@@ -89,6 +91,8 @@ class Basis:
         """Each player's column that only its own step uses: what averaging it out removes."""
         self._dense.extend(map(self._centred, last.T))
         self._join()
+        self.learnt = np.isin(np.arange(self.design.width), [*learnt, *self.borders])
+        """Marks the columns that are parts of the model. The others rise by about 1."""
         self.ridge = np.zeros(self.design.width)
         """At most one row's worth, for the corners that correlated players leave empty."""
         for pair, columns in self.pairs.items():
@@ -193,13 +197,14 @@ def _ramps(values: Floats, at: Floats) -> Floats:
 
 
 def _line(values: Floats) -> Floats:
-    return (values - values.min())[None] / (np.ptp(values) or 1.0)
+    return (values - values.min())[None] / (2 * values.std() or 1.0)
 
 
 def _curve(values: Floats, knots: int) -> Floats:
     """Return a broken line's pieces. Each tail has its own, as a mean square is sensitive there."""
-    inner = _knots(values, knots) if knots > 2 else values[:0]
-    return _ramps(values, np.union1d(inner, [values.min(), values.max()]))
+    if knots <= 2:
+        return _line(values)
+    return _ramps(values, np.union1d(_knots(values, knots), [values.min(), values.max()]))
 
 
 def _cross(left: Floats, right: Floats) -> bool:

@@ -3,6 +3,9 @@
 The step is taken on a basis whose SHAP values are known, so it moves the SHAP values too, and
 removes the model's error from them to first order. All players share one Gram matrix; each then
 borders it with one column of its own.
+
+A free step explodes along columns that nearly repeat others, or that vary only where rows hold no
+information. So the model's error has a weak prior, and intervals include what that holds back.
 """
 
 from dataclasses import dataclass
@@ -22,7 +25,7 @@ from shapaudit.models.links import IDENTITY, LOGIT
 from shapaudit.regression.design import Design
 from shapaudit.regression.families import Family
 from shapaudit.regression.scores import Residuals, ScoreRegression
-from shapaudit.regression.solver import Likelihood, whiten
+from shapaudit.regression.solver import Likelihood, prior_variance, solve, whiten
 
 _COLLINEAR = 1e-8
 _MOST_COLUMNS_PER_ROW = 0.8
@@ -46,6 +49,8 @@ class Effect:
     """How the coefficients move with the likelihood's slope along each column of the basis."""
     covariance: Floats
     """The coefficients' sandwich covariance."""
+    held_back: Floats
+    """The covariance that the prior adds."""
     family_covariance: Floats
     """Their covariance if the family's variance held, up to one dispersion."""
     extremes: Floats
@@ -69,9 +74,9 @@ class Effect:
 
 
 class Correction:
-    """The Newton step on one fold."""
+    """The Newton step on one fold, which holds `share` of all the folds' mass."""
 
-    def __init__(self, fold: Fold, family: Family, players: Players) -> None:
+    def __init__(self, fold: Fold, family: Family, players: Players, share: float = 1.0) -> None:
         sample = fold.sample
         _require_events(fold, family)
         likelihood = Likelihood(sample, family, fold.scored.prediction)
@@ -83,11 +88,17 @@ class Correction:
         self._gram, self._slope = regression.gram, design.totals(score)
         gram, shared = self._gram, ~np.isin(np.arange(design.width), borders)
         root, self._free = whiten(gram * np.outer(shared, shared), _COLLINEAR)
-        self._inverse = root @ root.T
         _require_rows(root.shape[1], fold)
+        # The prior is weighed against all folds' evidence, as their steps will be averaged.
+        prior = share * start.noise / np.where(self.basis.learnt, 1.0, prior_variance(likelihood))
+        prior[0] = 0
+        self._inverse = root @ solve(root.T * prior @ root, root.T, 1.0)
         # A border's coefficient comes from what the shared columns leave of it (Frisch-Waugh).
         self._remainder = regression.cleared(borders, self._inverse)
-        left = np.einsum("ij,ij->j", self._remainder, gram @ self._remainder)
+        left = (
+            np.einsum("ij,ij->j", self._remainder, gram @ self._remainder)
+            + prior @ self._remainder**2
+        )
         self._precision = np.where(left > _COLLINEAR * gram[borders, borders], left, np.inf) ** -1
 
         step = design.times(self._inverse @ self._slope)
@@ -98,6 +109,10 @@ class Correction:
         """The variance of a coefficient, for a column of unit variance."""
         self.meat = design.score_sums(residual, groups, weight).products
         """The covariance of the likelihood's slopes."""
+        self.held_back = start.noise * prior
+        """What the prior adds to their variances. Averaging folds leaves `share` of it."""
+        self.family_meat = self.noise * gram if family.name in ("binomial", "poisson") else None
+        """Their covariance under the family, if its variance is a floor."""
         pull = (
             residual**2 * reach
             if groups is None
@@ -155,6 +170,7 @@ class Correction:
             coefficients,
             sensitivity,
             sensitivity @ self.meat @ sensitivity.T,
+            sensitivity * self.held_back @ sensitivity.T,
             self.noise * (bread + np.outer(moves, moves) * self._precision[player]),
             sensitivity @ self._extremes,
             self._free[columns],

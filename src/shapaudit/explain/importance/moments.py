@@ -10,8 +10,7 @@ from shapaudit.data.players import Players
 from shapaudit.explain.importance.debias import Correction, Effect
 from shapaudit.inference.covariance import score_sums
 from shapaudit.inference.squares import folding_bias
-from shapaudit.learning.crossfit import Fold
-from shapaudit.regression.families import Family
+from shapaudit.learning.crossfit import CrossFit, Fold
 
 Moments = dict[str, Floats]
 """Named statistics: one value, one per player, or a matrix over players."""
@@ -21,9 +20,11 @@ _VISIBLE = 0.02
 _MOST_POOLED = 0.5
 
 
-def fold_moments(fold: Fold, family: Family, players: Players, absolute: bool) -> Moments:
+def fold_moments(fold: Fold, crossfit: CrossFit, players: Players, absolute: bool) -> Moments:
     """Take the fold's Newton step and reduce it. `absolute` adds what p = 1 needs."""
-    correction = Correction(fold, family, players)
+    correction = Correction(
+        fold, crossfit.family, players, fold.sample.mass.sum() / crossfit.sample.mass.sum()
+    )
     share, shap = correction.basis.share, correction.basis.shap
     values = np.empty(shap.shape, order="F")
     records, free, pulls = [], [], []
@@ -44,7 +45,7 @@ def fold_moments(fold: Fold, family: Family, players: Players, absolute: bool) -
             own = effect.totals(share * np.sign(effect.values))
             record["signed"] = share @ (signs * effect.values)
             record["absolute"] = share @ size
-            record["absolute_variance"] = own @ effect.covariance @ own
+            record["absolute_variance"] = own @ (effect.covariance + effect.held_back) @ own
             record["folding_bias"] = share @ folding_bias(size, np.sqrt(effect.variances()))
         records.append(record)
 
@@ -55,12 +56,17 @@ def fold_moments(fold: Fold, family: Family, players: Players, absolute: bool) -
     unseen = pooled * (pooled > _MOST_POOLED) * correction.noise * np.count_nonzero(share)
     moments["credit"] = np.sqrt(moments["credit"] ** 2 + unseen)
     moments["entangled"] += unseen > 0
+    included, left_out = np.stack(pulls, axis=1)
     for p in (1, 2) if absolute else (2,):
         gradient = np.array(gradients[p])
-        moments[f"fit{p}"] = gradient @ correction.meat @ gradient.T
+        fit = gradient @ correction.meat @ gradient.T
+        if p == 2:
+            fit += left_out @ left_out.T - included @ included.T
+        if correction.family_meat is not None:
+            floor = np.sum(gradient @ correction.family_meat * gradient, axis=1)
+            fit += np.diag(np.maximum(floor - fit.diagonal(), 0))
+        moments[f"fit{p}"] = fit + gradient * correction.held_back @ gradient.T
         moments[f"rows{p}"] = _row_covariance(fold, players, share, values, p)
-    included, left_out = np.stack(pulls, axis=1)
-    moments["fit2"] += left_out @ left_out.T - included @ included.T
     detail, moments["own_detail"] = correction.detail()
     moments["detail"], moments["unit_noise"] = np.array(detail), np.array(correction.noise)
     return moments
@@ -131,6 +137,7 @@ class _Axes:
         root = self.known @ self.root
         position, model = root @ self.effect.coefficients, root[:, 0]
         sandwich = root @ self.effect.covariance @ root.T
+        held_back = root @ self.effect.held_back @ root.T
         expected = root @ self.effect.family_covariance @ root.T
         # The most powerful test against an effect in the shape that the other folds found.
         direction = np.linalg.pinv(expected, rtol=1e-10, hermitian=True) @ model
@@ -143,7 +150,9 @@ class _Axes:
             "entangled": entangled,
             "columns": len(root),
             "noise": np.trace(sandwich),
-            "noise_variance": 2 * max(np.sum(sandwich**2) - own_squares @ own_squares, 0.0),
+            "held_back": np.trace(held_back),
+            "noise_variance": 2
+            * max(np.sum((sandwich + held_back) ** 2) - own_squares @ own_squares, 0.0),
             "along": direction @ position,
-            "along_variance": direction @ sandwich @ direction,
+            "along_variance": direction @ (sandwich + held_back) @ direction,
         }

@@ -47,7 +47,7 @@ class _Pooled:
     @classmethod
     def gather(cls, players: Players, crossfit: CrossFit, absolute: bool) -> "_Pooled":
         family, folds = crossfit.family, crossfit.folds
-        reduce = partial(fold_moments, family=family, players=players, absolute=absolute)
+        reduce = partial(fold_moments, crossfit=crossfit, players=players, absolute=absolute)
         mass = np.array([fold.sample.mass.sum() for fold in folds])
         moments = parallel_map(reduce, folds, "De-biasing")
         about = (players.names, str(family), family.link.name, len(crossfit.sample))
@@ -79,7 +79,7 @@ class _Pooled:
 
     def _p_values(self, known: Floats, floor: Floats) -> Floats:
         """Test theta = 0 in any direction and along the learner's, and pay for having two tries."""
-        noise = self._mean("noise") * self._overdispersion()
+        noise = self._mean("noise") * self._overdispersion() + self._variance("held_back")
         scale = ratio(floor, 2 * noise)
         anywhere = chi_square_tail(
             ratio(known, scale), np.maximum(ratio(noise, scale), 1), self.dof
@@ -100,6 +100,7 @@ class _Pooled:
 
         excess = self._mean("unidentified") ** 2
         shortfall = self._mean("credit") ** 2 - excess + self._unseen(raw) + self._misfit(raw)
+        shortfall += self._variance("held_back")
         p_values = self._p_values(np.maximum(square - excess, 0), floor)
         first_order = fit + rows
         shrink = np.sqrt(ratio(slope * raw.clip(0), np.diag(first_order)))
