@@ -166,3 +166,17 @@ def test_each_kind_of_feature_gets_its_verdict():
     unscaled = checked(RAW)
     assert set(unscaled.table()["verdict"]) == {"cannot be checked"}
     unscaled.plot().figure.canvas.draw()
+
+
+def test_the_band_of_a_probability_stays_between_zero_and_one():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"dose": rng.normal(size=1500)})
+    data["y"] = 1 * (rng.random(1500) < 1 / (1 + np.exp(3.5 - 1.2 * data["dose"])))
+    found = sa.dose_response(data, "dose", "y", controls=[], scale="identity")
+    low, high = found.curve.bounds
+    assert (-low, high - low) == pytest.approx((data["y"].mean(), 1), abs=0.005)
+    assert found.curve.effect.lower.min() < low == found.table()["lower"].min()
+    assert found.curve.has_trend
+    assert not sa.dose_response(
+        data.assign(y=rng.normal(size=1500)), "dose", "y", controls=[]
+    ).curve.has_trend

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from scipy.special import expit, logit
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -281,3 +282,49 @@ def test_401k_reproduces_the_reference_estimates(public_data):
         )
         # The reference is from DoubleML; boosted trees differ a little between library versions.
         assert found.estimate == pytest.approx(expected, abs=1 if expected == 6144 else 200)
+
+
+def firms(count, size, seed, family="gaussian"):
+    """A trait of each firm raises the dose, the outcome and a control. The dose's slope is 0.4."""
+    rng, firm = np.random.default_rng(seed), np.repeat(np.arange(count), size)
+    trait = rng.normal(size=count)[firm]
+    x = trait + rng.normal(size=len(firm))
+    dose = trait + 0.5 * x + rng.normal(size=len(firm))
+    eta = 0.4 * dose + 0.8 * trait - 0.3 * x
+    y = {
+        "gaussian": lambda: eta + rng.normal(size=len(firm)),
+        "poisson": lambda: rng.poisson(np.exp(eta)),
+        "binomial": lambda: 1 * (rng.random(len(firm)) < 1 / (1 + np.exp(-eta))),
+    }[family]()
+    return pd.DataFrame({"firm": [f"f{k}" for k in firm], "x": x, "dose": dose, "y": y})
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial"])
+@pytest.mark.parametrize(("count", "size", "groups"), [(40, 30, "firm"), (400, 5, None)])
+def test_a_control_with_thin_or_unseen_levels_is_adjusted_for(family, count, size, groups):
+    z = []
+    for seed in range(6):
+        data = firms(count, size, seed, family)
+        found = sa.causal_effect(
+            data, "dose", "y", controls=["x", "firm"], groups=groups, n_folds=2
+        )
+        z.append((found.estimate - 0.4) / found.se)
+        assert found.se < 0.12
+    assert abs(np.mean(z)) < 1
+    assert np.std(z) < 1.8
+
+
+def test_fixed_effects_equal_a_regression_on_every_level():
+    data = firms(150, 4, 0).assign(treated=lambda d: d.dose > 0)
+    found = sa.causal_effect(data, "treated", "y", controls=["firm"], **LINEAR)
+    theirs = smf.ols("y ~ I(1.0 * treated) + firm", data).fit()
+    assert found.estimate == pytest.approx(theirs.params.iloc[-1], abs=0.1 * theirs.bse.iloc[-1])
+    assert found.se == pytest.approx(theirs.bse.iloc[-1], rel=0.15)
+    with pytest.raises(sa.InputError, match="within levels"):
+        sa.causal_effect(data, "treated", "y", controls=["firm"], method="doubly_robust")
+    with pytest.raises(sa.InputError, match="no overlap"):
+        sa.causal_effect(data.assign(dose=data.index // 4 % 7), "dose", "y", controls=["firm"])
+    curve = (
+        sa.dose_response(firms(400, 5, 1), "dose", "y", controls=["x", "firm"]).contrasts().iloc[0]
+    )
+    assert curve["lower"] < 0.4 * (curve["high"] - curve["low"]) < curve["upper"]

@@ -96,3 +96,11 @@ def test_one_column_is_cut_with_missing_values_last_and_every_label_kept():
     assert cut.totals(np.ones(1001)).tolist() == [500, 500, 1]
     labels = pd.Series([*"abc", "(missing)", None])
     assert len(set(bands(labels, np.array([0.0, 1, 1, 1, 1]), 2).labels)) == 5
+
+
+def test_a_very_wide_table_gets_fewer_bands_and_so_stays_within_the_limit():
+    X = np.random.default_rng(0).normal(size=(600, 400))
+    counts = [len(cut.labels) for cut in rating_bands(as_sample(X)).values()]
+    assert min(counts) >= 5
+    assert sum(counts) <= 5000
+    assert len(rating_bands(as_sample(X[:, :3]))["x0"].labels) == 14

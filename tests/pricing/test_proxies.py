@@ -119,3 +119,17 @@ def test_a_model_that_takes_the_protected_column_is_refused():
         sa.proxy_evidence(model, data, ["sex", "hobby"])
     with pytest.raises(sa.InputError, match="Did you mean 'sex'"):
         sa.proxy_evidence(model, data, "Sex")
+
+
+def test_a_coin_toss_has_no_proxies_whatever_it_does_to_the_cost():
+    rng, n = np.random.default_rng(0), 20_000
+    X, female = pd.DataFrame({"age": rng.integers(18, 76, n)}), rng.random(n) < 0.4
+    claims = rng.poisson(0.1 * np.exp((X.age < 28) * (1.6 - 0.8 * female)))
+    cost = rng.gamma(claims, 700)
+
+    def tariff(rows):
+        return 70.0 + 200 * (rows.age < 28)
+
+    found = sa.proxy_evidence(tariff, X.assign(sex=female), "sex", cost, family="tweedie").table()
+    row = found.set_index("measure").loc["through proxies"]
+    assert -0.02 < row["lower"] < 0 < row["upper"] < 0.02

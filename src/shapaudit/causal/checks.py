@@ -143,8 +143,14 @@ def _compare(found: DoseResponse, dose: Dose, claimed: Floats, negligible: float
     row = _between(dose, claimed, *pairs[chosen])
     effect, lower, upper = joint.estimate[chosen], joint.lower[chosen], joint.upper[chosen]
     verdict, why = judge(row["shap"], effect, lower, upper, negligible)
+    unseen = lower <= 0 <= upper
+    if verdict == UNCHECKED and unseen and curve.has_trend:
+        unseen, why = (
+            False,
+            "It has a clear slope, but its curve is too uncertain to judge SHAP by.",
+        )
     if found.overlap < HARDLY_ANY_OVERLAP:
-        seen = "No effect was found" if lower <= 0 <= upper else "An effect appears"
+        seen = "No effect was found" if unseen else "An effect appears"
         verdict, why = UNCHECKED, f"{seen}, but the data can say little."
     reason = (
         f"{why} From {row['low']} to {row['high']}, SHAP changes by {_signed(row['shap'])} and the "

@@ -9,6 +9,7 @@ import pandas as pd
 from shapaudit.arrays import Floats
 from shapaudit.data.frames import require_columns
 from shapaudit.errors import InputError
+from shapaudit.inference.estimates import UNBOUNDED
 from shapaudit.inference.intervals import Inference
 from shapaudit.plots.causal import draw_curve, plot_curve
 from shapaudit.regression.families import FAMILIES, Family
@@ -45,10 +46,18 @@ class Curve:
     """Centred like SHAP values: their mean over the rows is zero."""
     ends: tuple[int, int]
     """The positions of the 5th and 95th percentiles, or of the two commonest labels."""
+    bounds: tuple[float, float] = UNBOUNDED
+    """The range of the effect, beyond which a mean outcome would be impossible."""
 
     @classmethod
     def from_means(
-        cls, values: pd.Index, weight: Floats, ends: tuple[int, int], means: Inference, scale: str
+        cls,
+        values: pd.Index,
+        weight: Floats,
+        ends: tuple[int, int],
+        means: Inference,
+        scale: str,
+        outcome: Family,
     ) -> "Curve":
         family = SCALES[scale]
         if (family.inside(means.estimate) != means.estimate).any():
@@ -60,7 +69,20 @@ class Curve:
         slope = family.variance(means.estimate)
         covariance = means.covariance / np.outer(slope, slope)
         linked = replace(means, estimate=family.to_link(means.estimate), covariance=covariance)
-        return cls(values, weight, linked.centred(weight), ends)
+        low, high = 0.0, 1.0 if outcome.name == "binomial" else np.inf
+        if scale != "identity" or outcome.name == "gaussian":
+            low, high = UNBOUNDED
+        centre = float(weight @ linked.estimate)
+        return cls(values, weight, linked.centred(weight), ends, (low - centre, high - centre))
+
+    @property
+    def has_trend(self) -> bool:
+        """Whether a straight line through the curve of a number clearly rises or falls."""
+        if self.values.dtype.kind not in "iuf":
+            return False
+        values = self.values.to_numpy(np.float64)
+        trend = self.effect.combine((self.weight * (values - self.weight @ values))[None])
+        return bool(trend.p_value[0] < 1 - trend.level)
 
     def difference(self, low: int, high: int) -> Floats:
         """Return the row that turns the curve into the change between two positions."""
@@ -93,7 +115,8 @@ class Curves(Result):
 
     def _table(self, feature: str) -> pd.DataFrame:
         curve = self.curves[feature]
-        bounds = {"lower": curve.effect.lower, "upper": curve.effect.upper, "weight": curve.weight}
+        lower, upper = np.clip([curve.effect.lower, curve.effect.upper], *curve.bounds)
+        bounds = {"lower": lower, "upper": upper, "weight": curve.weight}
         return pd.DataFrame(
             {"feature": feature, "value": curve.values, "effect": curve.effect.estimate} | bounds
         )

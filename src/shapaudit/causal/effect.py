@@ -57,7 +57,8 @@ def causal_effect(
     instrument : str, optional
         A column that moves the treatment and reaches the outcome in no other way.
     method : {"doubly_robust", "partially_linear"}, optional
-        By default, doubly robust if the treatment (and any instrument) has two values.
+        By default, doubly robust if the treatment (and any instrument) has two values, and no
+        control needs fixed effects.
     family : str, optional
         Sets the scale: a difference ("gaussian"), a log odds ratio ("binomial") or a log ratio
         ("poisson", "gamma", "tweedie"). Inferred from the outcome; with an instrument, "gaussian".
@@ -115,7 +116,12 @@ def _estimator(question: Question, method: str | None) -> Estimator:
             f"method is {method!r}. Choose 'partially_linear' or, if the treatment and any "
             "instrument have two values, 'doubly_robust'."
         )
-    arms = binary and method != "partially_linear"
+    if question.fixed and method == "doubly_robust":
+        raise InputError(
+            f"Control {question.fixed[0]!r} has too many levels, or is too like `groups`, to learn "
+            "each level's chance of treatment. Leave out `method` to compare rows within levels."
+        )
+    arms = binary and method != "partially_linear" and not question.fixed
     if question.instrument is None:
         return estimators.doubly_robust if arms else estimators.partially_linear
     return estimators.local_effect if arms else estimators.instrumental

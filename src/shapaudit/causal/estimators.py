@@ -12,9 +12,11 @@ from shapaudit.causal.partial import fit_partial, no_overlap, share_left
 from shapaudit.causal.question import Question, coded
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
+from shapaudit.inference.covariance import unshrunk
 from shapaudit.inference.intervals import Inference
 from shapaudit.inference.means import infer_mean
 from shapaudit.regression.families import BINOMIAL, GAUSSIAN, Family
+from shapaudit.regression.fixed_effects import level_leverage, within
 
 MOST_UNMATCHED = 0.05
 """Overlap is weak if a larger share of rows has next to no counterpart in the other arm."""
@@ -130,10 +132,12 @@ def instrumental(question: Question, nuisance: Nuisance) -> Estimate:
     sample, learners = question.sample, question.learners
     taken, instrument = _instrumented(question)
     moving = replace(taken, y=instrument, target="the instrument")
-    instrument_left = instrument - nuisance.mean(moving, GAUSSIAN, learners.instrument)
+    tasks = ((moving, learners.instrument), (sample, learners.outcome), (taken, learners.treatment))
+    left = np.array([task.response - nuisance.mean(task, GAUSSIAN, own) for task, own in tasks])
+    instrument_left, outcome_left, treatment_left = within(left, question.labels, sample.mass)
     overlap = share_left(question, instrument, instrument_left, sample.mass)
-    outcome_left = sample.response - nuisance.mean(sample, GAUSSIAN, learners.outcome)
-    treatment_left = taken.response - nuisance.mean(taken, GAUSSIAN, learners.treatment)
+    if question.labels and sample.groups is None:
+        instrument_left = unshrunk(instrument_left, level_leverage(question.labels, sample.mass))
     moves = np.column_stack([outcome_left, treatment_left]) * instrument_left[:, None]
     reach = float(np.average(instrument_left**2, weights=sample.mass))
     return _ratio(sample, moves, outcome_left, treatment_left, reach, overlap)

@@ -86,7 +86,7 @@ def marginal_effects(
     natural = as_sample(generator(n, seed=seed, do={}), name="The generator's table").table
     outcome = outcome or getattr(generator, "outcome", None) or str(natural.columns[-1])
     sample = as_sample(natural, outcome, exposure=exposure, positive=positive)
-    scale = as_scale(scale, choose_family(sample))
+    scale = as_scale(scale, family := choose_family(sample))
     names = as_names(features or sample.features)
     require_columns(sample.features, names, "Feature")
     shares = np.r_[0, np.linspace(0.05, 0.95, points - 2), 1]
@@ -110,7 +110,7 @@ def marginal_effects(
             values, weight, ends = grid_of(column, sample.mass, shares)
         means, scores = zip(*(simulate(name, value) for value in values), strict=True)
         found = score_sums(np.column_stack(scores), None, None).inference(np.array(means), level)
-        return Curve.from_means(pd.Index(values), weight, ends, found, scale)
+        return Curve.from_means(pd.Index(values), weight, ends, found, scale, family)
 
     with running(n_jobs, progress):
         curves = parallel_map(curve, names, "Simulating")

@@ -21,18 +21,20 @@ from shapaudit.inference.intervals import Inference
 from shapaudit.learning.features import Features
 from shapaudit.regression.design import Design
 from shapaudit.regression.families import GAUSSIAN
-from shapaudit.regression.solver import Likelihood, fit_glm, influence
+from shapaudit.regression.fixed_effects import fit_within, level_leverage, logit_inflation, within
+from shapaudit.regression.solver import Likelihood, influence
 
 _NOTHING_LEFT = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
 class PartialFit:
-    """The fitted link-scale mean is `base + left @ slopes`, plus the offset."""
+    """Slopes for a dose, and what sensitivity is computed from."""
 
-    base: Floats
+    eta: Floats
+    """The fitted link-scale mean, without the offset."""
     left: Floats
-    """What the controls leave of each column of the dose, then a column of ones if asked for."""
+    """What the controls leave of each column of the dose, then any intercept."""
     slopes: Inference
     inverse_information: Floats
     """Per unit of mass."""
@@ -55,14 +57,17 @@ def fit_partial(
     """Fit slopes for the columns of `dose`. Those after the `primary` ones are curves in them."""
     sample, family = question.sample, question.family
     base, left, weights = partial_out(question, nuisance, dose, primary)
-    overlap = min(share_left(question, dose[:, j], left[:, j], weights) for j in range(primary))
-    if intercept:
+    labels, mass = question.labels, sample.mass.sum()
+    kept = within(left.T[:primary], labels, weights)
+    overlap = min(share_left(question, dose[:, j], kept[j], weights) for j in range(primary))
+    if intercept and not labels:
         left = np.column_stack([left, np.ones(len(left))])
-    columns, mass = np.ascontiguousarray(left.T), sample.mass.sum()
-    slopes, fit = fit_glm(design := Design(dense=columns), Likelihood(sample, family, base))
+    start = Likelihood(sample, family, base)
+    slopes, fit, columns = fit_within(np.ascontiguousarray(left.T), labels, start)
+    design = Design(dense=columns)
     scores, inverse = influence(columns, fit)
     # Where the outcome does not vary, the likelihood flattens but another step would go as far.
-    if family.name != "gaussian" and np.abs(design.times(scores.sum(axis=0))).max() > 0.1:
+    if family.name != "gaussian" and np.abs(design.times(scores.sum(axis=0))).max() > 0.5:
         raise InputError(
             f"At some values of {question.treatment.name!r} the outcome hardly varies, so no ratio "
             "can be estimated there. Merge or cap rare values, or use family='gaussian' for a "
@@ -73,13 +78,20 @@ def fit_partial(
         # One additive slope keeps the usual variance, which other software can reproduce.
         leverage = design.leverage(inverse, fit.weights, None)
         scores = unshrunk(scores.T, leverage * (2 - leverage)).T
+    if labels and sample.groups is None:
+        scores = unshrunk(scores.T, level_leverage(labels, fit.weights)).T
+    if labels and family.name == "binomial":
+        inflation = logit_inflation(columns[0], labels, fit)
+        slopes, scores = slopes / inflation, scores / inflation
     if question.learners.treatment is None:
         scores *= np.sqrt(1 + _learner_share(question, nuisance, overlap))
     inference = score_sums(scores, sample.groups, sample.mass).inference(slopes, 0.95)
     noise = float(fit.scores @ ratio(fit.scores, fit.weights) / mass)
     deviance = float(sample.mass @ family.deviance(sample.response, fit.mean) / mass)
     information = float(fit.weights.sum() / mass)
-    return PartialFit(base, left, inference, inverse * mass, noise, deviance, overlap, information)
+    return PartialFit(
+        fit.eta, columns.T, inference, inverse * mass, noise, deviance, overlap, information
+    )
 
 
 def _learner_share(question: Question, nuisance: Nuisance, overlap: float) -> float:
@@ -120,7 +132,7 @@ def partial_out(
     """Return the link-scale outcome at each row's expected dose, the dose left, and the weights."""
     sample, family, learners = question.sample, question.family, question.learners
     y, weights = sample.response, sample.mass
-    if learners.outcome is None or sample.table.shape[1] == 0:
+    if learners.outcome is None or nuisance.controls.shape[1] == 0:
         # Each fold is weighted by its own pilot. Other folds' pilots have seen its outcomes,
         # which would leak into its expected dose and inflate an odds ratio.
         etas, slopes = nuisance.pilots(sample, family, dose)
@@ -134,7 +146,7 @@ def partial_out(
     if family.name != "gaussian":
         # One scoring step from the learner's fit, kept off the edge of its range, gives a
         # response on the link scale without the learner's first-order error.
-        inputs = sample.table.assign(**{"(treatment)": question.treatment})
+        inputs = nuisance.controls.assign(**{"(treatment)": question.treatment})
         mean = nuisance.learnt(sample, learners.outcome, inputs)
         typical = float(np.average(y, weights=weights))
         mean = np.clip(mean, typical / 20, 0.95 + typical / 20 if family.power == 0 else None)

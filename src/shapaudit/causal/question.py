@@ -16,6 +16,7 @@ from shapaudit.data.folds import Folds, assign_folds
 from shapaudit.data.frames import as_name, as_names, require_columns
 from shapaudit.data.sample import Sample, per_row, two_labels
 from shapaudit.errors import InputError
+from shapaudit.inference.constants import LEVELS_PER_ROOT_ROW
 from shapaudit.learning.features import Features
 from shapaudit.learning.users import check_learner
 from shapaudit.regression.families import Family
@@ -49,9 +50,26 @@ class Question:
     adjustment: Adjustment
     learners: Learners
     seed: int
+    fixed: tuple[str, ...] = ()
+    """The controls whose levels are too many to learn, and each get an effect of their own."""
+
+    @property
+    def labels(self) -> list[Ints]:
+        """The level codes of the `fixed` controls."""
+        table = self.sample.table
+        return [pd.factorize(table[n], use_na_sentinel=False)[0] for n in self.fixed if n in table]
 
     def nuisance(self, fold_of: Ints) -> Nuisance:
-        controls, seed = self.sample.table, self.seed
+        controls, seed = (
+            self.sample.table.drop(columns=list(self.fixed), errors="ignore"),
+            self.seed,
+        )
+        # A level's means stand in for its effect, which the controls would otherwise take up and
+        # carry into comparisons within the level (Mundlak, 1978).
+        numeric = {n: numbers(c) for n, c in controls.items() if not is_categorical(c)}
+        for k, codes in enumerate(self.labels if numeric else ()):
+            means = pd.DataFrame(numeric).groupby(codes).transform("mean")
+            controls = controls.join(means.add_suffix(f" (level mean {k})"))
         inputs = controls if controls.shape[1] else controls.assign(constant=0.0)
         return Nuisance(controls, Features(inputs, {"seed": seed}), Folds(fold_of), seed)
 
@@ -120,7 +138,20 @@ def pose(
         adjustment,
         learners,
         study.seed,
+        tuple(name for name in adjustment.controls if _needs_fixed_effects(table[name], sample)),
     )
+
+
+def _needs_fixed_effects(column: pd.Series, sample: Sample) -> bool:
+    """Tell whether a label's levels are too thin to learn, or lie in one group and so one fold."""
+    if not is_categorical(column) and column.name in sample.features:
+        return False
+    codes, levels = pd.factorize(column, use_na_sentinel=False)
+    if sample.groups is not None:
+        pairs = len(pd.unique(codes * (sample.groups.max() + 1) + sample.groups))
+        if pairs == len(levels) and (is_categorical(column) or pairs == sample.groups.max() + 1):
+            return True
+    return is_categorical(column) and len(levels) > LEVELS_PER_ROOT_ROW * len(codes) ** 0.5
 
 
 def varying(column: pd.Series, sample: Sample, role: str) -> pd.Series:

@@ -87,10 +87,11 @@ def estimate_curve(
         fit = fit_partial(question, nuisance, dose.rows, intercept=True)
     slopes, share = fit.slopes.estimate, sample.mass / sample.mass.sum()
     # Setting the dose to `point` turns a row's design into `point` plus this.
-    at_zero = fit.left - np.column_stack([dose.rows, np.zeros(len(sample))])
-    eta = sample.with_offset(fit.base + at_zero @ slopes)
+    extra = ((0, 0), (0, len(slopes) - dose.rows.shape[1]))
+    rows = np.pad(dose.rows, extra)
+    at_zero, eta = fit.left - rows, sample.with_offset(fit.eta - rows @ slopes)
     means, gradients = [], []
-    for point in np.column_stack([dose.points, np.zeros(len(dose.points))]):
+    for point in np.pad(dose.points, extra):
         mean = family.mean(eta + point @ slopes)
         slope = share * SCALES[family.link.name].variance(mean)
         means.append(share @ mean)
@@ -101,7 +102,7 @@ def estimate_curve(
         found = Inference(
             np.array(means), jacobian @ covariance @ jacobian.T, level, fit.slopes.dof
         )
-        return Curve.from_means(*dose.grid, found, scale)
+        return Curve.from_means(*dose.grid, found, scale, family)
 
     name = str(question.treatment.name)
     return DoseResponse(

@@ -228,7 +228,17 @@ def _roundest(low: float, high: float, aim: float, whole: bool) -> float:
 def choose_cuts(
     counted: Mapping[str, Tally], choices: Choices = None, least_rows: int = 1
 ) -> dict[str, Cut]:
-    """Cut each tallied feature. One count for all applies to the numeric features only."""
+    """Cut each tallied feature. One count for all applies to the numeric features only.
+
+    By default, numbers get fewer bands if the table is so wide that the usual ones are too many.
+    """
+    if choices is None:
+        cuts = choose_cuts(counted, {}, least_rows)
+        numeric = [len(cut.labels) - cut.missing for cut in cuts.values() if cut.edges is not None]
+        room = LIMITS["bands"] - sum(len(cut.labels) for cut in cuts.values())
+        if room >= 0 or not numeric:
+            return cuts
+        choices = int(np.clip((room + sum(numeric)) // (2 * len(numeric)), 2, len(_SHARES)))
     if not isinstance(choices, Mapping):
         choices = {name: choices for name, t in counted.items() if not is_categorical(t.values)}
     choices = {str(name): choice for name, choice in choices.items()}

@@ -8,6 +8,8 @@ run as `python -m benchmarks.proving --checks NAME`.
 
 LEAST_DOF = 3.0
 """The fewest degrees of freedom of one thin band, if others have more. Its variance has a floor."""
+FEW_ROWS = 30
+"""A band or step with fewer rows may lack its share of the large values."""
 MOST_LEVERAGE = 0.95
 """Past this, a residual is mostly rounding, and restoring its variance would only add noise."""
 
@@ -113,5 +115,8 @@ FITTED_PER_TERM = 2
 chosen, and for the rows that are held out."""
 MOST_REPEATS = 4
 """The most rows of a cluster that count as one in the learner's noise."""
+LEVELS_PER_ROOT_ROW = 2.0
+"""A control with more levels than this times the root of the rows gets fixed effects. Shrinking L
+levels biases a slope by up to L / (4 sqrt(rows)) standard errors."""
 WEAK_INSTRUMENT = 20.0
 """The first-stage F below which a normal interval undercovers."""

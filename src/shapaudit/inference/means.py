@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from shapaudit.arrays import Floats, Ints
+from shapaudit.arrays import Array, Floats, Ints, ratio
 from shapaudit.data.bins import Bands
+from shapaudit.inference.constants import FEW_ROWS
 from shapaudit.inference.covariance import ClusterSizes, ScoreSums, score_sums
 from shapaudit.inference.intervals import Inference
 from shapaudit.runtime.jit import kernel
@@ -35,12 +36,14 @@ def band_means(
     mean = bands.totals(mass * values) / weight
     scores = mass * (values - mean[bands.index]) / weight[bands.index]
     if groups is None:
-        sums = ScoreSums(np.diag(bands.totals(scores**2)), ClusterSizes())
+        sizes = ClusterSizes(weight, bands.totals(mass**2)) if floor is None else ClusterSizes()
+        sums = ScoreSums(np.diag(bands.totals(scores**2)), sizes)
     else:
         places, shape = (bands.index, np.arange(len(mass) + 1)), (len(mass), len(weight))
-        by_band, sizes = (sparse.csr_array((v, *places), shape) for v in (scores, mass))
-        sums = score_sums(by_band, groups, sizes)
-    return sums.inference(mean, level, floor)
+        by_band, weights = (sparse.csr_array((v, *places), shape) for v in (scores, mass))
+        sums = score_sums(by_band, groups, weights)
+    found = sums.inference(mean, level, floor)
+    return found if floor is not None else _thin(found, bands.totals(np.sign(mass)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +69,18 @@ class BandTotals:
         slopes = np.column_stack([-mean, np.ones(size), np.zeros(size)]) / mass[:, None]
         jacobian = sparse.bsr_array((slopes[:, None], np.arange(size), np.arange(size + 1)))
         sums = self.scores.through(jacobian.tocsr())
-        if sums.sizes.squares:
-            sums = replace(sums, sizes=ClusterSizes(mass, self.scores.products.diagonal()[::3]))
-        return sums.inference(mean, level)
+        sizes = ClusterSizes(mass, self.scores.products.diagonal()[::3])
+        return _thin(replace(sums, sizes=sizes).inference(mean, level), self.rows)
+
+
+def _thin(means: Inference, rows: Array) -> Inference:
+    return means.plus(np.diag(one_more_row(means.variance, rows)))
+
+
+def one_more_row(variance: Floats, rows: Array) -> Floats:
+    """Return what a typical row adds to the variance of each thin band, which may show none."""
+    typical = variance @ rows**2 / max(rows.sum(), 1)
+    return ratio(typical * (rows < FEW_ROWS), rows**2.0)
 
 
 def band_totals(

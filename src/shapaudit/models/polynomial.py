@@ -7,7 +7,7 @@ themselves linear in the products and their sub-products. Cost is O(rows + backg
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations, groupby
 from typing import Any
 
@@ -122,8 +122,7 @@ class Polynomial(Part):
                 continue
             at = places(rule, playing, players)
             coefficients = np.array([self.terms[product] for product in products])
-            masks = all_coalitions(rule, len(playing))
-            for mask, factors in zip(masks, multipliers(rule, masks), strict=True):
+            for mask, factors in _coalitions(rule, len(playing)):
                 present = {player for player, inside in zip(playing, mask, strict=True) if inside}
                 own = [self._place[tuple(c for c in p if owner[c] in present)] for p in products]
                 rest = [
@@ -134,6 +133,12 @@ class Polynomial(Part):
                 pieces.append((cells.ravel(), np.repeat(own, len(at)), np.tile(at, len(own))))
         cells, row, column = map(np.concatenate, zip(*pieces, strict=True))
         return sparse.csr_array((cells, (row, column)), shape=(len(totals), rule.width(players)))
+
+
+@cache
+def _coalitions(rule: Rule, players: int) -> list[tuple[list[bool], Floats]]:
+    masks = all_coalitions(rule, players)
+    return list(zip(masks.tolist(), multipliers(rule, masks), strict=True))
 
 
 def _dense(matrix: Matrix) -> Floats:

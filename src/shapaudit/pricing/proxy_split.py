@@ -17,9 +17,10 @@ import numpy as np
 from shapaudit.arrays import Bools, Floats
 from shapaudit.data.sample import Sample
 from shapaudit.inference.estimates import Estimate, mean_of, quotient
+from shapaudit.models.links import LOG
 from shapaudit.pricing.scales import slope_of
 from shapaudit.regression.design import Design
-from shapaudit.regression.families import Family
+from shapaudit.regression.families import FAMILIES, Family
 from shapaudit.regression.solver import Likelihood, fit_glm, influence
 
 _MOST_STEPS = 50
@@ -49,6 +50,9 @@ def split_prices(
     may differ from the reference.
     """
     y, share = sample.response, sample.mass / sample.mass.sum()
+    # Where the shift is not constant, only a canonical link's equations still balance each group's
+    # total. Any other weighting would put the imbalance down to proxies.
+    family = FAMILIES["poisson"] if family.link == LOG else family
     mean, shift = family.inside(mean), np.zeros(len(member))
     plain = replace(sample, offset=None)  # The means hold the offset already.
     for _ in range(_MOST_STEPS):

@@ -12,16 +12,9 @@ from shapaudit.arrays import Bools, Floats, Ints
 from shapaudit.data.columns import MISSING, OTHER, label, numbers
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.explain.effects.grid import (
-    FEW_ROWS,
-    Bins,
-    Grid,
-    Kind,
-    Matrix,
-    as_matrix,
-    choose_grids,
-)
-from shapaudit.inference.means import BandTotals, band_totals
+from shapaudit.explain.effects.grid import Bins, Grid, Kind, Matrix, as_matrix, choose_grids
+from shapaudit.inference.constants import FEW_ROWS
+from shapaudit.inference.means import BandTotals, band_totals, one_more_row
 from shapaudit.models.model import Scored
 from shapaudit.plots.curves import plot_curve
 from shapaudit.plots.feature_axis import stretched
@@ -150,9 +143,7 @@ def curve(grid: Grid, totals: BandTotals, level: float) -> pd.DataFrame:
         - 2 * (paths @ (step_slopes @ with_centre))
         + centre @ with_centre
     )
-    # A step with few rows may show no spread of its own, so it gets one more, typical, row.
-    typical = covariance.diagonal() @ rows**2 / max(rows.sum(), 1)
-    extra = np.where((rows > 0) & (rows < FEW_ROWS), typical / np.maximum(rows, 1) ** 2, 0.0)
+    extra = one_more_row(covariance.diagonal(), rows)
     passing = share @ paths
     variance += paths @ (extra * (1 - 2 * passing)) + extra @ passing**2
     margin = replace(totals.scores, products=variance).inference(effect, level).margin

@@ -26,6 +26,7 @@ from shapaudit.explain.effects.grid import (
 from shapaudit.explain.effects.surface import Surface, check_pair, surface_table
 from shapaudit.explain.rows import drawn_by_mass
 from shapaudit.inference.covariance import ScoreSums, cluster_sizes, cluster_totals
+from shapaudit.inference.estimates import UNBOUNDED
 from shapaudit.limits import check_limit
 from shapaudit.models.model import Scored
 from shapaudit.plots.curves import plot_curve
@@ -165,6 +166,8 @@ def _over_one(
     ordered = points.kind != "categorical"
     predictions = _along(scored, points) if ordered else _at_each(scored, points.donors)
     effect, margin, curves = _averages(predictions, study, kept, centered)
+    probability = scored.model.classes and scored.model.link.name == "identity"
+    low, high = (-1.0 * centered, 1.0) if probability else UNBOUNDED
     slot, along = points.locate(scored.frame[feature])
     in_slot, ahead, rows = (
         np.bincount(slot, values, len(points)) for values in (mass, mass * along, mass > 0)
@@ -173,8 +176,8 @@ def _over_one(
         {
             "value": points.values,
             "effect": effect,
-            "lower": effect - margin,
-            "upper": effect + margin,
+            "lower": np.maximum(effect - margin, low),
+            "upper": np.minimum(effect + margin, high),
             "weight": ahead + np.bincount(points.parent, in_slot - ahead, len(points)),
             "rows": rows.astype(np.int64),
             "sparse": thin(points, in_slot.astype(np.float64), rows.astype(np.int64)),

@@ -27,7 +27,6 @@ Kind = Literal["numeric", "discrete", "categorical"]
 Matrix: TypeAlias = Floats | sparse.csr_array
 
 MOST_BINS = 1_000
-FEW_ROWS = 30
 
 
 @dataclass(frozen=True, eq=False)
