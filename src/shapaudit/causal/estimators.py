@@ -56,8 +56,7 @@ class _Arms:
     """Augmented inverse probability weighting over the two values of `arm`."""
 
     def __init__(self, question: Question, nuisance: Nuisance, arm: Floats, learner: Any) -> None:
-        # Inverse probabilities magnify any noise in the fits.
-        mass, nuisance = question.sample.mass, replace(nuisance, prune=True)
+        mass = question.sample.mass
         self.nuisance, self.arm, self.share = nuisance, arm, mass / mass.sum()
         column = question.treatment if question.instrument is None else question.instrument
         found = nuisance.mean(

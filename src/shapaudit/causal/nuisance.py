@@ -39,8 +39,6 @@ class Nuisance:
     """The controls or, if there are none, a constant."""
     folds: Folds
     seed: int
-    prune: bool = False
-    """Whether the default learner drops weak terms, for steadier predictions."""
     curves_only: bool = False
     masses: Floats | None = None
     """Of shape (folds, rows): each fold's own weights for the rows, in place of the sample's."""
@@ -67,7 +65,9 @@ class Nuisance:
     ) -> tuple[Floats, Floats]:
         """Predict `test` on the link scale from the controls and straight lines in `free`."""
         free = np.zeros((0, len(sample))) if free is None else free.T
-        options = (self.seed, self.prune, self.curves_only)
+        # A weak confounder that is dropped adds bias, while one that is kept adds only noise. But
+        # noise in log odds biases a slope by itself, so there the steadier fit is the better one.
+        options = (self.seed, family.name == "binomial" and len(free) > 0, self.curves_only)
         model, slopes = DefaultLearner(self.features, sample, family, *options).fit_beside(
             train, free
         )

@@ -107,7 +107,7 @@ def fit_smooth(
     """
     centre, unit = free.mean(axis=1), free.std(axis=1)
     plain = np.vstack([np.ones(len(start.eta)), (free - centre[:, None]) / unit[:, None]])
-    search_fit = _Search(splines, start, plain, prune or start.family.name == "binomial")
+    search_fit = _Search(splines, start, plain, prune)
     search_fit.refit()
     search_fit.add_curves()
     if search:
