@@ -24,7 +24,7 @@ def test_shap_of_a_product_equals_enumeration():
     fold = cross_fit(sample, FAMILIES["gaussian"], n_folds=2).folds[0]
     basis = Basis(fold, as_players(sample.features), 1e-4)
     rows = fold.sample.frame.to_numpy()
-    lines = (rows - basis.share @ rows) / np.ptp(rows, axis=0)
+    lines = (rows - basis.share @ rows) / (2 * rows.std(axis=0))
     expected = naive.shapley(lambda Z: Z[:, 0] * Z[:, 1], lines[:20], lines, basis.share)
     for player in (0, 1):
         columns, shap = basis.shap_of(player)

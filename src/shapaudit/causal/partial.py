@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.base import is_classifier
 
-from shapaudit.arrays import Floats, ratio
+from shapaudit.arrays import Floats, ratio, spread
 from shapaudit.causal.curves import HARDLY_ANY_OVERLAP
 from shapaudit.causal.nuisance import Nuisance, retarget
 from shapaudit.causal.question import Question
@@ -111,8 +111,9 @@ def _learner_share(question: Question, nuisance: Nuisance, overlap: float) -> fl
 
 def share_left(question: Question, values: Floats, left: Floats, mass: Floats) -> float:
     """Return the share of the variance of `values` that is `left`, refusing if there is none."""
-    spread = mass @ (values - np.average(values, weights=mass)) ** 2
-    share = float(mass @ left**2 / spread)
+    # Within a level of fixed effects, the fits' errors are no variation of the values themselves.
+    own = within(values[None], question.labels, mass)[0] if question.fixed else left
+    share = float(min(mass @ left**2, mass @ own**2) / mass.sum() / spread(values, mass) ** 2)
     if not share > _NOTHING_LEFT:
         raise no_overlap(question)
     return min(share, 1.0)
