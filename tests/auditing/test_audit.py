@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from pandas.testing import assert_frame_equal
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
@@ -101,3 +102,34 @@ def test_a_base_level_that_does_not_exist_is_refused_before_any_fit(monkeypatch)
 def test_options_about_a_model_need_one(book):
     with pytest.raises(sa.InputError, match="`held_out` is about your own model"):
         sa.audit(book, "claims", held_out=True)
+
+
+@pytest.mark.parametrize("inputs", [["density", "age"], ["density", "flat", "age"]])
+def test_a_column_that_the_model_never_reads_changes_nothing_about_the_others(inputs, tmp_path):
+    rng, rows = np.random.default_rng(0), 2000
+    zone = rng.integers(100, size=rows)
+    data = pd.DataFrame({"density": rng.uniform(15, 300, 100)[zone], "zone": zone.astype(str)})
+    data = data.assign(age=rng.integers(18, 76, rows), flat=data.density // 10)
+    data["cost"] = rng.gamma(1, 500 * np.exp(0.003 * data.density + 0.4 * (data.age < 28)))
+
+    def run(columns, **options):
+        model = LGBMRegressor(objective="gamma", n_estimators=20, num_leaves=4, verbose=-1)
+        model.fit(data.assign(flat=0.0)[columns], data.cost)
+        return sa.audit(data, "cost", model=model, n_jobs=1, **options)
+
+    wide, narrow = run(inputs), run(["density", "age"], drop=["zone", "flat"])
+    assert list(wide.verdicts().verdict) == ["confirmed", "confirmed", "unused", "unused"]
+    assert_frame_equal(wide.verdicts()[:2], narrow.verdicts())
+    for name in ("population_importance", "relativities", "interactions"):
+        assert_frame_equal(getattr(wide, name).table(), getattr(narrow, name).table(), obj=name)
+    wide.save(tmp_path / "pack.html")
+
+
+def test_a_feature_that_the_own_learner_all_but_drops_is_not_said_to_be_used():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 6))).add_prefix("x")
+    audit = sa.audit(X, 3 * X.x0 + rng.normal(size=len(X)), n_jobs=1)
+    use = audit.evidence.evidence().use
+    slight = audit.verdicts()[use < audit.evidence.threshold / 10]
+    assert set(slight.verdict) == {"unused"}
+    assert slight.reason.str.contains("next to no use").any()

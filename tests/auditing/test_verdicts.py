@@ -62,7 +62,7 @@ def test_own_part_is_the_effect_that_the_other_features_leave(every_kind):
     assert evidence.own_lower["ignored"] < 0.5 < evidence.own_upper["ignored"] < 0.57
     assert evidence.tracks["score"] == "real"
     assert "tracks real (correlation 0." in reasons.reason["score"]
-    assert "together with copy" in reasons.reason["twin"]
+    assert "Together with copy" in reasons.reason["twin"]
     assert ["twin", "copy"] in found.redundancy.clusters(0.1)
     assert [text.get_text() for text in found.plot().texts] == list(evidence.verdict)
 
@@ -177,3 +177,68 @@ def test_bounds_on_a_sum_of_squares_cover_near_zero_and_far_from_it(size):
 def test_a_threshold_must_be_positive(every_kind, threshold):
     with pytest.raises(sa.InputError, match="threshold"):
         judged(*every_kind, threshold=threshold)
+
+
+def survey(rows, slope, shared=0.5, items=20):
+    rng, X = normals(rows, [f"q{k}" for k in range(items)])
+    X = np.sqrt(1 - shared) * X + np.sqrt(shared) * rng.normal(size=(rows, 1))
+    y = slope * X.sum(axis=1)
+    X["x"] = rng.normal(size=rows)
+    return X, y + 0.7 * X.x + 0.5 * rng.normal(size=rows)
+
+
+def everything(X):
+    return X.sum(axis=1)
+
+
+@pytest.mark.parametrize("slope", [0.05, 0.015])
+def test_many_small_true_causes_are_one_finding_and_none_is_cleared(slope):
+    found = judged(everything, *survey(3000, slope), threshold=0.1)
+    assert set(verdicts(found).values()) <= {"confirmed", "shared"}
+    (group,) = found.groups().itertuples()
+    assert set(group.features.split(", ")) == {f"q{k}" for k in range(20)}
+    assert group.own == pytest.approx(slope * np.sqrt(20 * 0.5 + 400 * 0.5), abs=0.04)
+
+
+@pytest.mark.parametrize("shared", [0.0, 0.2])
+def test_what_is_cleared_can_be_dropped_together_even_if_loosely_related(shared):
+    X, y = survey(6000, 0.04, shared)
+    found = judged(everything, X, y, threshold=0.1)
+    cleared = [
+        name for name, said in verdicts(found).items() if said in ("minor", "noise", "proxy")
+    ]
+    assert cleared
+    design = np.column_stack([np.ones(len(X)), X.drop(columns=cleared)])
+    effect = 0.04 * X[cleared].sum(axis=1)
+    lost = np.std(effect - design @ np.linalg.lstsq(design, effect)[0])
+    assert lost < 0.1
+    assert 0.8 * lost < found.dropped < 0.1
+
+
+def test_a_small_real_effect_is_minor():
+    rng, X = normals(6000, ["big", "slight", "junk"])
+    y = X.big + 0.08 * X.slight + rng.normal(size=len(X))
+    found = verdicts(judged(everything, X, y, threshold=0.15))
+    assert found == {"big": "confirmed", "slight": "minor", "junk": "noise"}
+
+
+def test_a_label_is_named_as_the_twin_and_not_a_looser_relative_that_is_confirmed():
+    rng, X = normals(3000, ["income"])
+    zone = rng.integers(30, size=len(X))
+    X = X.assign(density=rng.normal(size=30)[zone], zone=pd.Categorical(zone))
+    X["income"] += 0.6 * X.density
+    y = X.income + X.density + rng.normal(size=len(X))
+    found = judged(boosted(X, y), X, y)
+    assert verdicts(found) == {"income": "confirmed", "density": "shared", "zone": "shared"}
+    assert "zone (correlation 1.00)" in found.table().set_index("feature").reason["density"]
+    assert found.evidence().set_index("feature").twin["density"] == "zone"
+
+
+def test_unread_columns_are_judged_against_the_model_and_not_against_each_other():
+    rng, X = normals(3000, ["read", "lost", "partner", "junk"])
+    X["copy"], X["echo"] = 2 * X.lost, X.read + 0.5 * rng.normal(size=len(X))
+    y = X.read + 0.3 * X.lost + 0.3 * X.read * X.partner + rng.normal(size=len(X))
+    found = verdicts(judged(lambda X: X.read, X, y))
+    missed, unused = ["lost", "copy", "partner"], ["junk", "echo"]
+    expected = dict.fromkeys(missed, "missed") | dict.fromkeys(unused, "unused")
+    assert found == {"read": "confirmed"} | expected

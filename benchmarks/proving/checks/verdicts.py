@@ -65,7 +65,9 @@ def verdicts(t: Trial) -> None:
     if audit.population_importance is None:
         t.covers("audit's importance", "omitted", [np.nan] * 3, 0.0)
     elif not world.declared:
-        record_importance(t, "audit's importance", audit.population_importance, world.shap)
+        read = world.shap[list(audit.population_importance.features)]
+        if {world.lead, "planted"} <= set(read):
+            record_importance(t, "audit's importance", audit.population_importance, read)
 
 
 @check()

@@ -136,7 +136,7 @@ def audit(
             least_rows=LEAST_SHOWN_ROWS,
         )
         check_bands(study)
-        chosen, steps = study.family, Steps(study, subject, threshold, causes)
+        chosen, steps = study.family, Steps(study, subject, threshold, causes, {}, None)
         results, scored = steps.results(), study.scored
         remarks = (*subject.roles.remarks, *family_remarks(sample, chosen))
         return Audit(

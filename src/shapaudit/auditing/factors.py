@@ -60,9 +60,9 @@ class Methods:
 
     def disagreements(self, name: str, effect: FeatureEffect) -> tuple[str, ...]:
         """Return a sentence for each way in which the methods differ about a feature."""
-        size = self._rows["model"][name]["size"]
-        if size == 0:
+        if name not in self._rows["model"]:  # Its importance is that of a group.
             return ()
+        size = self._rows["model"][name]["size"]
         found = (
             self._model_and_population(name, size),
             self._naive_and_blocked(name),

@@ -1,6 +1,6 @@
 """The audit as a table of steps over one study. Each step is named for the field that it fills."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
@@ -11,10 +11,12 @@ from shapaudit.arrays import Floats
 from shapaudit.auditing.factors import Factor, Methods
 from shapaudit.auditing.reconcile import reconcile
 from shapaudit.auditing.subject import Subject
+from shapaudit.auditing.unread import as_read, groups_among
 from shapaudit.auditing.verdicts import Verdicts, judge
 from shapaudit.causal.checks import CausalChecks, check_causes
 from shapaudit.causal.graph import CausalGraph
 from shapaudit.data.columns import is_categorical
+from shapaudit.data.players import FeatureGroups
 from shapaudit.errors import InputError
 from shapaudit.explain.effects.ale_curve import accumulate
 from shapaudit.explain.effects.ale_residual import residualized
@@ -83,7 +85,22 @@ class Steps:
     subject: Subject
     threshold: float | None
     graph: CausalGraph | None
+    feature_groups: FeatureGroups
+    treatments: Collection[str] | None
     omitted: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def read(self) -> Study:
+        """The study without the columns that the user's model never reads."""
+        return self.study.once(as_read)
+
+    def _grouped(self, study: Study) -> Study:
+        """Return the study with each feature group as one player, sharing the same fit."""
+        if not self.feature_groups:
+            return study
+        groups = groups_among(self.feature_groups, study.sample.features)
+        grouped = replace(study, feature_groups=groups)
+        return grouped.knowing(fit=study.fit) if study is self.read else grouped
 
     def results(self) -> dict[str, Any]:
         """Run the steps in order."""
@@ -110,48 +127,51 @@ class Steps:
 
     @step("Model importance")
     def model_importance(self) -> Importance:
-        return model_importance_of(self.study)
+        return model_importance_of(self._grouped(self.study))
 
     @step("Relativities")
     def relativities(self) -> Relativities:
-        return relativities_of(self.study, self._curves(self.study))
+        return relativities_of(self.read, self._curves(self.read))
 
     @optional("Population importance")
     def population_importance(self) -> Importance:
-        return self.study.once(population_importance_of)
+        return self._grouped(self.read).once(population_importance_of)
 
     @optional("Sample size")
     def sample_size(self) -> SampleSizeCheck | None:
         full = self.population_importance
-        return sample_size_of(self.study, full) if full else None
+        return sample_size_of(self._grouped(self.read), full) if full else None
 
     @step("Verdicts")
     def evidence(self) -> Verdicts:
-        return judge(self.study, self.subject.roles.held_out, self.threshold)
+        return judge(self.study, self.subject.roles.held_out, self.threshold, self.feature_groups)
 
     @optional("Interactions")
     def interactions(self) -> Interactions:
-        return interactions_of(self.study)
+        return interactions_of(self.read)
 
     @step("Curves")
     def factors(self) -> tuple[Factor, ...]:
         study, sample = self.study, self.study.sample
         importances = (self.model_importance, self.population_importance)
         methods = Methods(self.evidence, *importances, self.relativities, self.interactions)
-        ales, curves = accumulate(study, sample.features), self._curves(study.matched) or {}
-        evidence = self.evidence.evidence()
-        tracking = evidence["feature"][evidence["tracks"].notna() & (evidence["use"] > 0)]
+        ales, curves = accumulate(study, sample.features), self._curves(self.read.matched) or {}
+        cases, told = self.evidence.cases, self.evidence.table().itertuples(index=False)
+        tracking = [name for c in cases if c.tracks and not c.idle for name in c.members]
         numeric = [name for name in tracking if not is_categorical(sample.table[name])]
         rows, factors = drawn_by_mass(sample.mass, DOTS, study.seed), []
-        for name, verdict, reason in self.evidence.table().itertuples(index=False):
-            shap = study.shap.values[rows, study.model.features.index(name)]
-            effect, left = combine(study, rows, shap, ales[name], curves.get(name)), None
-            if name in numeric[:_RESIDUALIZED]:
-                left = self.attempt(f"Residualized ALE of {name}", residualized, study, name)
-            notes = methods.disagreements(name, effect)
-            factors.append(
-                Factor(name, verdict, reason, effect, left and study.stating(left), notes)
-            )
+        for case, (_, verdict, reason) in zip(cases, told, strict=True):
+            alone = case.members == (case.feature,)
+            reason = reason if alone else f"Judged as part of {case.feature}. {reason}"
+            for name in case.members:
+                shap = study.shap.values[rows, study.model.features.index(name)]
+                effect, left = combine(study, rows, shap, ales[name], curves.get(name)), None
+                if name in numeric[:_RESIDUALIZED]:
+                    label = f"Residualized ALE of {name}"
+                    left = self.attempt(label, residualized, self.read, name)
+                notes = methods.disagreements(name, effect) if alone and not case.idle else ()
+                left = left and study.stating(left)
+                factors.append(Factor(name, verdict, reason, effect, left, notes))
         return tuple(factors)
 
     @step("Totals")
@@ -164,7 +184,7 @@ class Steps:
         return None if self.study.fit_own else self._out_of_fold()
 
     def _out_of_fold(self) -> Performance:
-        return performance_of(self.study, self.study.fit.mean, "out-of-fold")
+        return performance_of(self.study, self.read.fit.mean, "out-of-fold")
 
     @optional("Performance")
     def performance(self) -> Performance:
@@ -175,7 +195,7 @@ class Steps:
         if held is None:
             return performance_of(study, mean, "in-sample", rival)
         # Out-of-fold predictions are a fair rival only to a model that has not seen the rows.
-        rival, rows = study.fit.mean if rival is None else rival, np.flatnonzero(held)
+        rival, rows = self.read.fit.mean if rival is None else rival, np.flatnonzero(held)
         unseen = replace(study.on(study.sample.take(rows)), base_levels=None)
         return performance_of(unseen, mean[rows], "held out", rival[rows])
 
@@ -187,9 +207,8 @@ class Steps:
     @optional("Changes in importance")
     def versions(self) -> VersionComparison | None:
         other = self.subject.other
-        return (
-            None if other is None else compare_studies(replace(self.study, given=other), self.study)
-        )
+        new = self._grouped(self.study)
+        return None if other is None else compare_studies(replace(new, given=other), new)
 
     @step("Price changes")
     def price_changes(self) -> PriceChanges | None:

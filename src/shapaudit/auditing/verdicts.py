@@ -1,35 +1,30 @@
 """One verdict per feature: what the model uses, set against what the outcome supports."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
-from shapaudit.arrays import Bools, Floats, spread
-from shapaudit.auditing.reasons import DISTINCT, Case, Relative, Scale, decide
+from shapaudit.arrays import Bools, spread
+from shapaudit.auditing.cases import Case, Group
+from shapaudit.auditing.reasons import Scale, decide
+from shapaudit.auditing.unread import as_read, groups_among
+from shapaudit.auditing.weighing import Weighing, weigh_unread
+from shapaudit.data.players import FeatureGroups
 from shapaudit.errors import InputError
-from shapaudit.explain.permutation.own_part import OwnPart, own_part
 from shapaudit.explain.permutation.permutation import permute
 from shapaudit.explain.permutation.redundancy import Redundancy, redundancy_of
 from shapaudit.explain.permutation.result import PermutationImportance
 from shapaudit.explain.permutation.shuffles import affordable_repeats
-from shapaudit.inference.intervals import adjust
 from shapaudit.learning.crossfit import CrossFit
 from shapaudit.plots.verdicts import plot_own_parts
 from shapaudit.result import About, Result, with_notes
-from shapaudit.runtime.threads import parallel_map
 from shapaudit.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TRACKS = 0.3
-"""The least correlation at which one feature counts as tracking another."""
-_LINKED = 0.4
-"""The least at which two features that add nothing alone are tested together."""
 _DEFAULT_RANGE = {"log": (0.02, 0.05), "logit": (0.02, 0.1)}
 
 
@@ -39,6 +34,8 @@ class Verdicts(Result):
 
     cases: tuple[Case, ...]
     """In order of the model's use."""
+    dropped: float
+    """An upper bound on the typical effect that is lost by dropping every cleared feature."""
     threshold: float
     """The least root mean square effect that matters, on the family's link scale."""
     scale: Scale
@@ -75,7 +72,7 @@ class Verdicts(Result):
 
         `use` is the root mean square of the audited model's SHAP values, on that model's scale.
         `own` is the feature's own part, `unique` the share of it that the others do not predict,
-        and `tracks` its closest relative among the features that matter.
+        `tracks` its closest relative among the features that matter, and `twin` its closest of all.
         """
         numbers = pd.DataFrame(
             {
@@ -88,10 +85,26 @@ class Verdicts(Result):
                 "unique": case.own.unique,
                 "tracks": case.tracks and case.tracks.feature,
                 "correlation": case.tracks.correlation if case.tracks else np.nan,
+                "twin": case.twin and case.twin.feature,
             }
             for case in self.cases
         )
         return self.table().drop(columns="reason").join(numbers)
+
+    @property
+    def shared(self) -> tuple[Group, ...]:
+        """The correlated groups that matter more than their members show, the largest first."""
+        found = dict.fromkeys(case.group for case in self.cases if case.group)
+        return tuple(sorted(found, key=lambda group: -group.own.estimate))
+
+    def groups(self) -> pd.DataFrame:
+        """Return each such group's features, with `use` and `own` for them all together."""
+        rows = [
+            (", ".join(g.features), g.use, g.own.estimate, g.own.lower, g.own.upper, g.own.p_value)
+            for g in self.shared
+        ]
+        columns = ["features", "use", "own", "own_lower", "own_upper", "p_value_adjusted"]
+        return pd.DataFrame(rows, columns=columns)
 
     @with_notes
     def plot(self, ax: "Axes | None" = None, *, top: int = 25) -> "Axes":
@@ -102,14 +115,18 @@ class Verdicts(Result):
 
 
 def judge(
-    study: Study, held_out: Bools | bool | None = None, threshold: float | None = None
+    study: Study,
+    held_out: Bools | bool | None = None,
+    threshold: float | None = None,
+    feature_groups: FeatureGroups | None = None,
 ) -> Verdicts:
-    """Give each feature a verdict.
+    """Give a verdict to each feature, or to each of `feature_groups` in place of its members.
 
     `held_out` marks the rows that the audited model never saw: only those score it against the
     outcome. `threshold` is the least effect that matters, as a root mean square on the family's
     link scale. At most `1 - level` of audits confirm a feature with no own part.
     """
+    whole, study = study, study.once(as_read)
     if threshold is None:
         threshold = default_threshold(study.fit)
     elif not 0 < threshold < np.inf:
@@ -123,14 +140,19 @@ def judge(
     )
     credit = {name: shap[:, model.features.index(name)] for name in sample.features}
 
+    named = groups_among(feature_groups or {}, sample.features)
+    grouped = replace(study, feature_groups=named, named_family=study.family)
     if not unseen.any():
-        shuffled = study.on(sample).knowing(fit=study.fit, conditionals=study.conditionals)
+        shuffled = grouped.on(sample).knowing(fit=study.fit, conditionals=study.conditionals)
     elif unseen.sum() < np.count_nonzero(sample.mass):
-        shuffled = replace(study.on(sample.take(unseen)), given=model)
+        shuffled = replace(
+            grouped, data=sample.take(unseen), given=study.scored.take(np.flatnonzero(unseen))
+        )
     else:
-        shuffled = study
+        shuffled = grouped.knowing(conditionals=study.conditionals)
     permutation = permute(shuffled, repeats=affordable_repeats(len(shuffled.sample)))
-    cases = weigh(study, credit, threshold, permutation.p_value if unseen.any() else None)
+    weighing = Weighing(study, credit, named, threshold)
+    cases = weighing.cases(permutation.p_value if unseen.any() else None)
     redundancy = replace(
         redundancy_of(study),
         strength=np.array([np.average(np.abs(v), weights=sample.mass) for v in credit.values()]),
@@ -138,7 +160,8 @@ def judge(
     )
     scale = Scale.of(study.family, sample.outcome)
     return Verdicts(
-        cases,
+        (*cases, *weigh_unread(whole, study)),
+        weighing.dropped,
         float(threshold),
         scale,
         study.level,
@@ -159,49 +182,3 @@ def default_threshold(crossfit: CrossFit) -> float:
     if link in _DEFAULT_RANGE:
         return float(np.clip(tenth, *_DEFAULT_RANGE[link]))
     return max(tenth, 0.02 * spread(sample.response - crossfit.mean, sample.mass))
-
-
-def weigh(
-    study: Study, credit: dict[str, Floats], threshold: float, tested: Floats | None
-) -> tuple[Case, ...]:
-    """Gather the evidence on each feature, given its SHAP values, the most used first.
-
-    `tested` holds p-values from blocked shuffles of the audited model on held-out rows.
-    """
-    sample, names, level = study.sample, study.sample.features, study.level
-    correlation = np.sqrt(study.conditionals.association)
-
-    def together(features: Sequence[str]) -> OwnPart:
-        shap = np.array([credit[name] for name in features], np.float64).sum(axis=0)
-        return own_part(study, features, shap)
-
-    def measure(j: int) -> OwnPart:
-        own = together([names[j]])
-        if tested is None:
-            return own
-        return replace(own, p_value=min(2 * own.p_value, 2 * float(tested[j]), 1.0))
-
-    owns = parallel_map(measure, range(len(names)), "Weighing features")
-    adjusted = adjust(np.array([own.p_value for own in owns]))
-    use = np.array([spread(credit[name], sample.mass) for name in names])
-    use[use <= 1e-9 * use.max()] = 0.0
-    cases = [Case(*facts) for facts in zip(names, use, owns, adjusted, strict=True)]
-
-    # Features that the others largely predict may matter together though none does alone.
-    adds = np.array([case.adds(threshold, level) for case in cases])
-    tangled = ~adds & np.array([own.unique < DISTINCT for own in owns])
-    linked = (correlation >= _LINKED) & np.outer(tangled, tangled)
-    owner = connected_components(linked, directed=False)[1]
-    sets = [np.flatnonzero(owner == k) for k in np.flatnonzero(np.bincount(owner) > 1)]
-    groups = [tuple(names[j] for j in members) for members in sets]
-    for members, group, part in zip(sets, groups, parallel_map(together, groups), strict=True):
-        part = replace(part, p_value=min(part.p_value * len(sets), 1.0))
-        for j in members.tolist():
-            cases[j] = replace(cases[j], group=group, together=part)
-
-    matters = adds | np.array([case.group_adds(level) for case in cases])
-    for j, closeness in enumerate(correlation * matters):
-        if closeness.max() >= _TRACKS:
-            closest = Relative(names[closeness.argmax()], float(closeness.max()))
-            cases[j] = replace(cases[j], tracks=closest)
-    return tuple(cases[j] for j in np.argsort(-use, kind="stable"))

@@ -99,6 +99,10 @@ NEAR_COPY = 0.1
 """With less, its own part is small whatever its effect, so a small own part clears nothing."""
 COPY = 0.01
 """With less, what is left of it may be only the error in predicting it."""
+TRACKS = 0.3
+"""The least correlation at which one feature counts as tracking another."""
+LINKED = 0.4
+"""The least at which two features are tested together. Below it, chains join most of a table."""
 
 # The GLM on bands. Studies: outcome_curve and relativities.
 

@@ -25,6 +25,7 @@ TIMES = "\N{MULTIPLICATION SIGN}"
 COLOURS = {
     "confirmed": GREEN,
     "shared": BLUE,
+    "minor": ORANGE,
     "proxy": ORANGE,
     "noise": RED,
     "missed": RED,

@@ -95,17 +95,20 @@ def _section(audit: Analysis) -> Section:
         table({"Table": names.values(), "Base rate": rates.values()}, _PRICING[found.scale]),
         table(columns, words),
     ]
-    pages = [_page(audit, place, factor) for place, factor in enumerate(audit.factors)]
+    tabled = set(found.table()["feature"])
+    pages = [_page(audit, k, f, f.name in tabled) for k, f in enumerate(audit.factors)]
     return Section("factors", "Factors", blocks, parts=pages)
 
 
-def _page(audit: Analysis, place: int, factor: Factor) -> Section:
+def _page(audit: Analysis, place: int, factor: Factor, tabled: bool) -> Section:
+    """A column that the model never reads is not `tabled`: it has no curves or relativities."""
     name, figures = factor.name, []
-    if place < _PICTURED:
+    if place < _PICTURED and tabled:
         figures.append(Figure(factor.effect.plot, factor.effect.varies, 3.6))
     if place < _FULL_PAGES:
-        words = "The table below, against the base level."
-        figures.append(Figure(partial(audit.relativities.plot, feature=name), words, 3.6))
+        if tabled:
+            words = "The table below, against the base level."
+            figures.append(Figure(partial(audit.relativities.plot, feature=name), words, 3.6))
         if (fit := audit.performance) is not None:
             words = f"Actual against expected, {fit.basis}. Outcomes vary; predictions are fixed."
             figures.append(Figure(partial(fit.plot, feature=name), words, 2.9))
@@ -113,12 +116,9 @@ def _page(audit: Analysis, place: int, factor: Factor) -> Section:
             words = "The model's response to the part of it that other features do not predict."
             figures.append(Figure(ale.plot, f"{words} {ale.varies}", 2.9))
     notes = factor.disagreements or ["No notable disagreement between the methods was found."]
-    blocks: list[Block] = [
-        Text(factor.reason),
-        Bullets(notes),
-        Figures(figures),
-        _levels(audit, name),
-    ]
+    blocks: list[Block] = [Text(factor.reason), Figures(figures)]
+    if tabled:
+        blocks = [blocks[0], Bullets(notes), blocks[1], _levels(audit, name)]
     return Section(f"factor-{place + 1}", name, blocks, factor.verdict)
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from shapaudit.auditing.analysis import Analysis
 from shapaudit.auditing.topics.topic import Named, Topic, by_kind, sheet
-from shapaudit.auditing.topics.verdicts import SUMMARY_ROWS, verdict_table
+from shapaudit.auditing.topics.verdicts import SUMMARY_ROWS, group_table, verdict_table
 from shapaudit.explain.importance.result import Importance
 from shapaudit.plots.style import bar_height
 from shapaudit.report.blocks import (
@@ -32,7 +32,7 @@ def _ranking(audit: Analysis) -> str | None:
     if population is None:
         return None
     used = audit.model_importance.table().query("theta_hat > 0")
-    leaders = list(used["feature"][:_LEADERS])
+    leaders = [name for name in used["feature"] if name in population.features][:_LEADERS]
     if len(leaders) < 2:
         return None
     orders: dict[str, list[str]] = {"Confirmed": [], "Contradicted": [], "Not confirmed": []}
@@ -80,7 +80,7 @@ def _sheets(audit: Analysis) -> Named:
 
 
 def _section(audit: Analysis) -> Section:
-    count = len(audit.factors)
+    count = len(audit.evidence.cases)
     height = bar_height(max(min(count, _BARS), 6)) + 0.5
     model, population, evidence = (
         audit.model_importance,
@@ -106,6 +106,8 @@ def _section(audit: Analysis) -> Section:
     ]
     if count > SUMMARY_ROWS:
         blocks += [Text("Every verdict", "heading"), verdict_table(audit, count)]
+    if evidence.shared:
+        blocks += [Text("Correlated groups", "heading"), group_table(audit)]
     own = (
         "What each feature adds once all the others are known, which decides its verdict. It is "
         "less than the importance if other features carry the same information. It can be more, "
@@ -121,7 +123,7 @@ def _section(audit: Analysis) -> Section:
             height + 0.5,
         ),
     ]
-    if count > 1:
+    if len(evidence.redundancy.distances) > 1:
         figures.append(
             Figure(
                 partial(evidence.redundancy.plot, top=_BARS),

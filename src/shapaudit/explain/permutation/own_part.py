@@ -32,6 +32,7 @@ from shapaudit.regression.terms import MOST_LEVELS, Term, product_z
 from shapaudit.study import Study
 
 _SEARCHED_CELLS = 2_000_000
+_MOST_CURVES = 40  # Of a larger group, the rest are seen only through the learner.
 _CELLS = 4  # Per feature, in the search for an interaction.
 
 
@@ -45,13 +46,16 @@ class OwnPart:
     p_value: float
     unique: float
     """The share of the feature's variation that the other features do not predict."""
+    squares: Squares
+    """The square of the effect, as estimated. Those of unrelated features add up."""
 
 
 def own_part(study: Study, features: Sequence[str], shap: Floats) -> OwnPart:
     """Measure the own part of one feature, or of several together.
 
     `shap` is the audited model's credit to them. That model may have seen the outcomes, so it only
-    says where to look. Rows count by their Fisher information.
+    says where to look. Rows count by their Fisher information. A feature that the study's fit
+    lacks is measured beyond those that the fit has.
     """
     fit, conditionals, level = _Regression(study, features), study.conditionals, study.level
     step = fit.regression.step(fit.basis, fit.design.totals(fit.scores + fit.weights * fit.typical))
@@ -59,7 +63,9 @@ def own_part(study: Study, features: Sequence[str], shap: Floats) -> OwnPart:
     # Shuffling under the learner finds what curves cannot: interactions and sharp steps.
     shuffled = fit.residuals.along(fit.typical, fit.gain(fit.lost))
     shuffled = replace(shuffled, covariance=FOLDS_UNDER_NULL * shuffled.covariance)
-    p_values = [squares.p_value, float(shuffled.p_positive)]
+    p_values, known = [squares.p_value], study.fit.sample.features
+    if fitted := features[0] in known:
+        p_values.append(float(shuffled.p_positive))
     extra, first = fit.beyond_curves(fit.lost), fit.own.terms[0]
     if len(features) == 1 and len(first.knots) > 2:
         # Most effects rise or fall throughout, which one degree of freedom finds soonest.
@@ -67,21 +73,24 @@ def own_part(study: Study, features: Sequence[str], shap: Floats) -> OwnPart:
         trend = fit.basis.T @ fit.regression.gram[:, : len(slope)] @ slope
         p_values.append(step.combine(trend[None]).p_value[0])
     # The learner may have overlooked an interaction. One beyond doubt raises the estimate.
-    for differences, freedom in _interactions(fit, conditionals, features, shap):
+    for differences, freedom in _interactions(fit, conditionals, features, known, shap):
         overlooked = fit.beyond_curves(differences)
-        bound = special.chdtri(freedom, 0.01 / len(conditionals.terms))
+        if not fitted:  # No learner looked for its interactions, so the best product is tested.
+            tried = sum(len(_lines(conditionals, name)) for name in known)
+            p_values.append(overlooked.p_value * tried * len(_lines(conditionals, features[0])))
+        bound = special.chdtri(freedom, 0.01 / len(known))
         if overlooked.total > max(bound * overlooked.chance, extra.total):
             extra = overlooked
 
-    estimate, lower, upper = (squares + extra).root(level, fit.sampling_variance(found))
+    squares += extra
+    estimate, lower, upper = squares.root(level, fit.sampling_variance(found))
     p_value = min(len(p_values) * min(p_values), 1.0)
     unique = fit.share_left(shap)
     # The most predictable scoring of many labels is no guide: one level may repeat a column.
     if len(features) == 1 and (len(first.knots) > 1 or first.width == 2):
         unique = min(unique, 1 - conditionals.of(features).r2)
-    return OwnPart(
-        estimate, lower * (p_value <= 1 - level), upper if fit.complete else np.inf, p_value, unique
-    )
+    lower, upper = lower * (p_value <= 1 - level), upper if fit.complete else np.inf
+    return OwnPart(estimate, lower, upper, p_value, unique, squares)
 
 
 class _Regression:
@@ -100,7 +109,7 @@ class _Regression:
         paired, information = (np.bincount(moved.block) > 1)[moved.block], likelihood.weights
         self.residuals = Residuals.of(likelihood, paired)
         self.weights, self.scores = self.residuals.weights, self.residuals.scores
-        self.own = Design([conditionals.terms[name] for name in features])
+        self.own = Design([conditionals.terms[name] for name in features[:_MOST_CURVES]])
         pooled = [self.weights @ (term.index == MOST_LEVELS - 1) for term in self.own.terms]
         self.complete = information @ paired > information.sum() / 2 and max(pooled) < 0.1
         """False if an effect could hide in unpaired rows or among levels too rare to keep apart."""
@@ -158,7 +167,11 @@ class _Regression:
 
 
 def _interactions(
-    fit: _Regression, conditionals: Conditionals, features: Sequence[str], shap: Floats
+    fit: _Regression,
+    conditionals: Conditionals,
+    features: Sequence[str],
+    known: Sequence[str],
+    shap: Floats,
 ) -> Iterator[tuple[Floats, int]]:
     """Yield candidate interactions as differences between rows and donors, with their freedom.
 
@@ -166,7 +179,7 @@ def _interactions(
     """
     if len(features) > 1 or len(conditionals.terms) == 1:
         return
-    if pair := _credited_table(conditionals, features[0], shap):
+    if shap.any() and (pair := _credited_table(conditionals, features[0], shap)):
         table, mine, theirs = pair
         yield table[mine, theirs] - table[mine[fit.donors], theirs], (_CELLS - 1) ** 2
 
@@ -176,7 +189,7 @@ def _interactions(
     residual = fit.scores + fit.weights * fit.typical
     owns = [terms[feature].times(line) for line in _lines(conditionals, feature)]
     moved = np.array([(own - own[fit.donors].mean(axis=0))[rows] for own in owns])
-    partners = [(n, line) for n in terms if n != feature for line in _lines(conditionals, n)]
+    partners = [(n, line) for n in known if n != feature for line in _lines(conditionals, n)]
     others = np.array([terms[name].take(rows).times(line) for name, line in partners])
     z = product_z(moved, others, residual[rows]).T
     k, j = np.unravel_index(np.abs(z).argmax(), z.shape)

@@ -77,7 +77,8 @@ def shuffle(
         index = np.vstack([draw_donors(own, mass[rows], s.repeats, s.rng) for own, s in pairs])
         place = slice(None) if len(pieces) == 1 else rows
         block[:, place], donors[:, place] = blocks_so_far + local, rows.take(index)
-        changes[:, place] = scored.change(features, index)
+        read = [name for name in features if name in scored.model.features]
+        changes[:, place] = scored.change(read, index) if read else 0.0
         blocks_so_far += local.max(axis=1, keepdims=True) + 1
     return list(map(Shuffles, block, np.split(donors, ends[:-1]), np.split(changes, ends[:-1])))
 
