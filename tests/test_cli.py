@@ -32,7 +32,7 @@ def calls(tmp_path, monkeypatch):
         seen.append({"data": data, **options})
         verdicts = pd.DataFrame({"feature": ["[/red]", "\x1b[2J:car:"], "verdict": "proxy"})
         roles = SimpleNamespace(remarks=["List it under `features`."])
-        summary = SimpleNamespace(scope="Rows.", cautions=["Few."])
+        summary = SimpleNamespace(scope="Rows.", findings={}, cautions=["Few."])
         return SimpleNamespace(
             save=Path.touch, verdicts=lambda: verdicts, roles=roles, summary=lambda: summary
         )
@@ -182,3 +182,22 @@ def test_a_failure_during_the_audit_is_one_line(calls, monkeypatch, failure, mes
 
     monkeypatch.setitem(vars(sa), "audit", audit)
     fails(REPORT, message, status)
+
+
+def test_flags_and_toml_give_the_same_rows_groups_bands_and_treatments(calls):
+    Path("a.toml").write_text(
+        'time = "day"\ncounts = "n"\nindependent = true\ntreatments = ["x"]\n'
+        'feature-groups.car = ["a", "b, c"]\n[bands]\nage = [25, 40]\npower = 4\nkm = [9]'
+    )
+    run(f"{REPORT} --config a.toml")
+    run(
+        f"{REPORT} --time day --counts n --independent --treatment x --bands age=25,40 "
+        """--bands power=4 --bands km=9, --feature-group 'car=a,"b, c"'"""
+    )
+    expected = {"time": "day", "counts": "n", "independent": True, "treatments": ["x"]}
+    expected["feature_groups"] = {"car": ["a", "b, c"]}
+    expected["bands"] = {"age": [25, 40], "power": 4, "km": [9]}
+    assert [{name: call[name] for name in expected} for call in calls] == [expected] * 2
+    run(f"{REPORT} --bands 6")
+    assert calls[-1]["bands"] == 6
+    assert "--bands is 'age=many'" in run(f"{REPORT} --bands age=many").stderr

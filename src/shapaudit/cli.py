@@ -38,6 +38,7 @@ _READ_OPTIONS = (
 _PATHS = ("data", "out", "model", "compare_model", "graph")
 # The library's messages name its options, as in `day_first`. Most flags are the same words.
 _FLAGS = {"features": "--feature", "base_levels": "--base-level", "n_jobs": "--jobs"}
+_FLAGS |= {"treatments": "--treatment", "feature_groups": "--feature-group"}
 
 
 class World(StrEnum):
@@ -113,6 +114,11 @@ def report(
     weights: Annotated[Text, _option(_COLUMNS, "COLUMN", "How much each row counts.")] = None,
     offset: Annotated[Text, _option(_COLUMNS, "COLUMN", "Added on the link scale.")] = None,
     groups: Annotated[Text, _option(_COLUMNS, "COLUMN", "Marks one customer's rows.")] = None,
+    time: Annotated[Text, _option(_COLUMNS, "COLUMN", "Rows close in it are related.")] = None,
+    independent: Annotated[
+        bool, _option(_COLUMNS, None, "Look for no groups or blocks of time.", "--independent")
+    ] = False,
+    counts: Annotated[Text, _option(_COLUMNS, "COLUMN", "How many rows each stands for.")] = None,
     positive: Annotated[
         Text, _option(_COLUMNS, "LABEL", "Of the target's two labels, the one to code 1.")
     ] = None,
@@ -159,6 +165,15 @@ def report(
         ),
     ] = None,
     graph: Annotated[File, _option(_ANALYSIS, "FILE", "A causal graph, to add effects.")] = None,
+    treatment: Annotated[
+        Texts, _option(_ANALYSIS, "FEATURE", "Check only these against the graph. Repeatable.")
+    ] = None,
+    feature_group: Annotated[
+        Texts, _option(_ANALYSIS, "NAME=A,B", "Judge these features as one. Repeatable.")
+    ] = None,
+    bands: Annotated[
+        Texts, _option(_ANALYSIS, "FEATURE=N", "How many bands, or their starts. Repeatable.")
+    ] = None,
     threshold: Annotated[
         float | None, _option(_ANALYSIS, "NUMBER", "Least link-scale effect that matters.")
     ] = None,
@@ -201,6 +216,9 @@ def report(
             weights=weights,
             offset=offset,
             groups=groups,
+            time=time,
+            independent=independent,
+            counts=counts,
             positive=positive,
             family=family,
             model=_declared(model, declared),
@@ -212,6 +230,9 @@ def report(
             categorical=categorical or (),
             protected=protected or (),
             graph=graph,
+            treatments=treatment or None,
+            feature_groups=dict(map(_feature_group, feature_group or ())) or None,
+            bands=_bands(bands or ()),
             threshold=threshold,
             base_levels=dict(map(_base_level, base_level)) if base_level else None,
             level=level,
@@ -254,12 +275,33 @@ def _declared(path: Path | None, options: Mapping[str, Any]) -> Any:
     return sa.as_model(path, **stated)
 
 
-def _levels(listed: str) -> tuple[str, list[str]]:
-    if not (parts := re.fullmatch("(.+?)=(.+)", listed)):
-        raise InputError(
-            f"`levels` is {listed!r}. Write it as COLUMN=A,B,C, in the order of the codes."
-        )
+def _named_list(text: str, option: str, form: str) -> tuple[str, list[str]]:
+    if not (parts := re.fullmatch("(.+?)=(.+)", text)):
+        raise InputError(f"`{option}` is {text!r}. Write it as {form}.")
     return parts[1].strip(), next(csv.reader([parts[2]]))
+
+
+def _levels(listed: str) -> tuple[str, list[str]]:
+    return _named_list(listed, "levels", "COLUMN=A,B,C, in the order of the codes")
+
+
+def _feature_group(listed: str) -> tuple[str, list[str]]:
+    return _named_list(listed, "feature_group", "NAME=FEATURE,FEATURE")
+
+
+def _bands(choices: Sequence[str]) -> int | dict[str, Any] | None:
+    """Read one number for all features or, by feature, a number or a list of starts."""
+    if len(choices) == 1 and choices[0].isdecimal():
+        return int(choices[0])
+    form = "age=8 for a number of bands, age=25,40,60 for their starts, or once as a number"
+    found: dict[str, Any] = {}
+    for text in choices:
+        name, cells = _named_list(text, "bands", form)
+        try:
+            found[name] = [float(c) for c in cells if c] if len(cells) > 1 else int(cells[0])
+        except ValueError:
+            raise InputError(f"`bands` is {text!r}. Write it as {form}.") from None
+    return found or None
 
 
 def _base_level(pair: str) -> tuple[str, str]:
@@ -305,6 +347,8 @@ def _deliver(audit: "Audit", paths: Sequence[Path]) -> None:
     for verdict, features in audit.verdicts().groupby("verdict", sort=False)["feature"]:
         table.add_row(str(verdict), _for_terminal(", ".join(features)))
     console.print(table)
+    if groups := summary.findings.get("Correlated groups"):
+        console.print(_for_terminal(groups), soft_wrap=True)
     for caution in summary.cautions:
         console.print(_for_terminal(f"Caution: {caution}"), soft_wrap=True)
     for path in paths:

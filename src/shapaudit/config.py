@@ -18,7 +18,8 @@ _ACCEPTED: dict[type, tuple[tuple[type, ...], str]] = {
     float: ((int, float), "a number"),
     bool: ((bool,), "true or false"),
 }
-_PLURALS = {"features": "feature", "base_levels": "base_level"}
+_PLURALS = {"features": "feature", "base_levels": "base_level", "treatments": "treatment"}
+_PLURALS["feature_groups"] = "feature_group"
 
 
 def read_config(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,8 +44,14 @@ def read_config(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"{where} sets an option that is already set. Keep one of the two.")
         if name == "base_level" and isinstance(value, dict):
             value = [f"{feature}={level}" for feature, level in value.items()]
-        if name == "levels" and isinstance(value, dict):
+        if name in ("levels", "feature_group") and isinstance(value, dict):
             value = [f"{column}={_csv_line(known, where)}" for column, known in value.items()]
+        if name == "bands" and isinstance(value, dict):
+            # The last comma tells a single start from a number of bands.
+            value = [
+                f"{feature}={_csv_line(cut, where) + ',' if isinstance(cut, list) else cut}"
+                for feature, cut in value.items()
+            ]
         if name == "positive" and isinstance(value, bool | float):
             value = str(value)
         kind = options[name]
@@ -59,7 +66,7 @@ def read_config(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _csv_line(levels: Any, where: str) -> str:
     if not isinstance(levels, list):
-        raise InputError(f"{where} has {levels!r}, but must give each column a list of levels.")
+        raise InputError(f"{where} has {levels!r}, but must give each name a list.")
     csv.writer(line := io.StringIO(), lineterminator="").writerow(levels)
     return line.getvalue()
 

@@ -133,3 +133,27 @@ def test_a_feature_that_the_own_learner_all_but_drops_is_not_said_to_be_used():
     slight = audit.verdicts()[use < audit.evidence.threshold / 10]
     assert set(slight.verdict) == {"unused"}
     assert slight.reason.str.contains("next to no use").any()
+
+
+def test_a_learner_groups_bands_and_treatments_reach_every_method(book, tmp_path):
+    data = book[:1000].assign(twin=book["strong"] > 0)
+    audit = sa.audit(
+        data,
+        "claims",
+        exposure="years",
+        learner=PoissonRegressor(alpha=1e-4),
+        feature_groups={"both": ["Strong", "twin"]},
+        bands={"strong": [-1, 1]},
+        graph=[("strong", "claims"), ("hidden gem", "claims")],
+        treatments=["hidden gem"],
+        n_jobs=1,
+    )
+    assert "PoissonRegressor" in audit.model
+    for table in (audit.verdicts(), audit.population_importance.table(), audit.sample_size.table()):
+        assert set(table["feature"]) == {"both", "hidden gem", "idle"}
+    assert [factor.verdict for factor in audit.factors[:2]] == ["confirmed"] * 2
+    assert len(audit.relativities.table("strong")) == 3
+    assert list(audit.causal.table()["feature"]) == ["hidden gem"]
+    audit.save(tmp_path / "pack.html")
+    with pytest.raises(sa.InputError, match="Give `graph` too"):
+        sa.audit(data, "claims", treatments=["idle"])

@@ -79,7 +79,7 @@ def test_columns_that_cannot_be_features_are_left_out_with_the_reason(book, rng)
         "customerID": ([f"{k:04d}-X" for k in range(N)], "an identifier"),
         "IDpol": (rng.permutation(N) * 7.0, "an identifier"),
         "policy_no": (rng.permutation(N) + 10**6, "an identifier"),
-        "household_id": (rng.integers(0, N // 4, N), "consider it for `groups`"),
+        "household_id": (rng.integers(0, N // 4, N), "an identifier that repeats"),
         "seq": (np.arange(N), "counts the rows"),
         "comment": ([f"called about claim {k}" for k in range(N)], "free text"),
         "country": ("FR", "the same in every row"),
@@ -89,7 +89,7 @@ def test_columns_that_cannot_be_features_are_left_out_with_the_reason(book, rng)
     roles = roles_of(book.assign(**{name: values for name, (values, _) in extra.items()}))
     assert roles.sample.features == ("Age", "Vehicle Group")
     for name, (_, reason) in extra.items():
-        assert row(roles, name)["role"] == "left out"
+        assert row(roles, name)["role"] == ("groups" if "repeats" in reason else "left out")
         assert reason in row(roles, name)["note"]
 
 

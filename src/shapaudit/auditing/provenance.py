@@ -70,7 +70,7 @@ def _written(name: str, value: Any, path: Path | None) -> str:
         return repr(path.name)
     value = value.item() if isinstance(value, np.generic) else value
     names = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
-    short = name in ("base_levels", "read_options") or (
-        names and name in ("features", "drop", "categorical", "protected")
+    short = name in ("base_levels", "read_options", "feature_groups", "bands") or (
+        names and name in ("features", "drop", "categorical", "protected", "treatments")
     )
     return repr(value) if short or isinstance(value, str | int | float) else name

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Bools
+from shapaudit.arrays import Bools, Ints
+from shapaudit.auditing.counts import refuse_collapsed
+from shapaudit.auditing.identifiers import repeating
 from shapaudit.data import screening
 from shapaudit.data.columns import label, level_codes, numbers
 from shapaudit.data.frames import Table, as_name, as_names, find_column, has_names, restorer
@@ -42,6 +44,14 @@ class Roles:
     remarks: tuple[str, ...]
     """What a reader of the results should know about the data."""
     columns: pd.DataFrame
+    time: pd.Series | None = None
+    independent: bool = False
+    """Whether the user declared the rows independent."""
+    groups_given: bool = False
+    counted: bool = False
+    """Whether rows were repeated by their counts."""
+    dependence: tuple[str, ...] = ()
+    """What was found, and done, about rows that depend on each other."""
 
     def table(self) -> pd.DataFrame:
         """Return one row per column: column, role, type, missing, distinct, note."""
@@ -77,6 +87,10 @@ def assign_roles(
     offset: PerRow = None,
     groups: PerRow = None,
     held_out: PerRow = None,
+    time: PerRow = None,
+    counts: PerRow = None,
+    origin: Ints | None = None,
+    independent: bool = False,
     positive: object = None,
     features: Collection[str] | None = None,
     drop: Collection[str] = (),
@@ -91,11 +105,14 @@ def assign_roles(
     Without `features`, every column that no option names is a feature, except identifiers, free
     text, constants and columns that give the target away. `model_inputs` are always features, and
     keep the values and types that they came with. While it is `tentative` which those are, a
-    feature that cannot be read is no error.
+    feature that cannot be read is no error. With `counts`, the table is already expanded, and
+    `origin` has the row that each came from.
     """
     loaded = data if isinstance(data, Loaded) else load_table(data)
     if target is None:
         raise InputError("An audit needs the outcome. Name its column with `target`.")
+    if independent and (groups is not None or time is not None):
+        raise InputError("`independent` rules out `groups` and `time`. Leave one side out.")
 
     def find(names: Collection[str], role: str) -> list[str]:
         wanted = as_names(as_name(names, loaded.frame.columns))
@@ -103,7 +120,7 @@ def assign_roles(
         return list(dict.fromkeys(found))
 
     given = dict(zip(_MEASURES, (target, exposure, weights, offset), strict=True))
-    given |= {"groups": groups, "held_out": held_out}
+    given |= {"groups": groups, "held_out": held_out, "counts": counts}
     given = {option: as_name(value, loaded.frame.columns) for option, value in given.items()}
     options = {
         option: find([name], option.capitalize().replace("_", "-"))[0]
@@ -140,6 +157,15 @@ def assign_roles(
     sample = as_sample(
         table, given["target"], name="The table", positive=positive, **per_row_options
     )
+    dependence: tuple[str, ...] = ()
+    if not tentative:
+        asked = groups is None and not independent
+        if found := _identifier(list(columns.values()), labelled, origin, asked):
+            name, sample = found[0], replace(sample, groups=found[1])
+            dependence = (
+                f"Column {name!r} repeats, so its {found[1].max() + 1:,} groups of rows count as "
+                "the independent draws. To change that, set `groups` or `independent`.",
+            )
     if sample.positive is not None and "target" in options:
         columns[options["target"]].notes.append(f"{sample.positive!r} is 1, the other label 0")
     leaks = find_leaks(sample, [n for n in table if columns[n].role == "feature"], seed)
@@ -148,8 +174,12 @@ def assign_roles(
     if loaded.source is not None:
         sample = replace(sample, named=has_names(loaded.source), restore=restorer(loaded.source))
     remarks += _hints([columns[name] for name in sample.features])
-    repeated = int(pd.util.hash_pandas_object(sample.frame, index=False).duplicated().sum())
-    if repeated and groups is None:
+    repeated = 0
+    if counts is None and not independent:
+        repeated = int(pd.util.hash_pandas_object(sample.frame, index=False).duplicated().sum())
+        if weights is not None and not tentative:
+            refuse_collapsed(_with_keys(sample, columns), options.get("weights", "weights"))
+    if repeated and sample.groups is None:
         remarks.append(
             f"{repeated:,} of {len(sample):,} rows repeat an earlier row's features. If they are "
             "the same customer or policy, set `groups`, or they will leak across folds."
@@ -157,7 +187,55 @@ def assign_roles(
     held = _held_out(table, given["held_out"])
     record = pd.DataFrame(map(_record, columns.values()))
     protected_names = tuple(claims["protected"])
-    return Roles(sample, options, protected_names, held, leaks, repeated, tuple(remarks), record)
+    if isinstance(time := as_name(time, table.columns), str):
+        time = find([time], "Time")[0]
+    return Roles(
+        *(sample, options, protected_names, held, leaks, repeated, tuple(remarks), record),
+        time=None if time is None else per_row(table, time, "Time"),
+        independent=independent,
+        groups_given=groups is not None,
+        counted=counts is not None,
+        dependence=dependence,
+    )
+
+
+def _identifier(
+    columns: list[_Column], labelled: list[str], origin: Ints | None, asked: bool
+) -> tuple[str, Ints] | None:
+    """Give the role of groups to an identifier that repeats, if one is `asked` for and found."""
+    candidates = {}
+    for column in columns:
+        values, name = column.values, str(column.values.name)
+        free = column.role == "feature" and not column.required and name not in labelled
+        if not (free or column.role in ("left out", "dropped")) or column.kind == "nested":
+            continue
+        if column.distinct in (0, 1, len(values)):
+            continue
+        named = screening.names_units(values, column.kind)
+        if named and free and origin is not None and column.distinct == len(np.unique(origin)):
+            column.role = "left out"
+            column.notes.append("an identifier")
+        elif asked and (named or (not free and _is_identifier(column))):
+            candidates[name] = column
+    found = repeating({name: column.values for name, column in candidates.items()}, origin)
+    if found:
+        candidates[found[0]].role, candidates[found[0]].notes = (
+            "groups",
+            ["an identifier that repeats"],
+        )
+    return found
+
+
+def _is_identifier(column: _Column) -> bool:
+    return "identifier" in (screening.identifies(column.values, column.kind, column.distinct) or "")
+
+
+def _with_keys(sample: Sample, columns: Mapping[str, _Column]) -> Sample:
+    """Return the sample with, as features, every column that a table could be collapsed by."""
+    described = ("feature", "protected", "left out", "dropped", "groups", "held out")
+    keys = [n for n, c in columns.items() if c.role in described and c.kind != "nested"]
+    keys = [n for n in keys if columns[n].distinct < len(sample) or n in sample.features]
+    return replace(sample, features=tuple(keys))
 
 
 def _without_conflicts(claims: Mapping[str, list[str]], inputs: list[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shapaudit.auditing.counts import expand, rows_as_given
 from shapaudit.auditing.roles import Roles, assign_roles
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError, ModelError
@@ -55,7 +56,14 @@ def prepare(
     told = [_loaded(each, allow_pickle) for each in (model, compare_model) if each is not None]
     if any(is_xgboost(each.model) for each in told):  # Of two versions, only that one needs it.
         told = [each if is_xgboost(each.model) else replace(each, intercept=None) for each in told]
-    loaded = load_table(data, **read_options)
+    loaded, columns = expand(load_table(data, **read_options), columns)
+    with rows_as_given(columns.get("origin")):
+        return _subject(loaded, columns, told, output)
+
+
+def _subject(
+    loaded: Loaded, columns: Mapping[str, Any], told: list[Declared], output: str | int | None
+) -> Subject:
     roles = assign_roles(loaded, tentative=bool(told), **columns)
     if not told:
         return Subject(roles, None, None)

@@ -19,6 +19,11 @@ _PERSON_WORDS = {
     *("insured", "driver", "claimant", "applicant", "patient", "employee", "member", "user"),
     *("person", "owner", "borrower", "student"),
 }
+_UNIT_WORDS = {
+    *("customer", "cust", "client", "policy", "account", "household", "patient", "subject"),
+    *("participant", "member", "user", "person", "employee", "student", "borrower"),
+}
+_JOINED_ID = "(cust|er|ent|ount|cy|pol|row)id$"
 _QUALIFIERS = {"first", "last", "full", "given", "family", "middle", "main", "named", "home", "of"}
 _EMAIL = r"[^@\s]+@[^@\s]+\.\w+"
 _MANY_LEVELS = 20
@@ -96,16 +101,24 @@ def _all_thin(column: pd.Series, distinct: int) -> bool:
 
 
 def _identifier(distinct: int, filled: int) -> str:
-    return "an identifier" + (
-        " that repeats; consider it for `groups`" if distinct < filled else ""
-    )
+    return "an identifier" + " that repeats" * bool(distinct < filled)
 
 
 def named_as_identifier(column: pd.Series) -> bool:
     """Tell whether the name is like id, customerid or policy_no, and unlike paid or bid."""
     words = _words(column) or [""]
-    ending = words[-1] in _ID_ENDINGS or re.search("(cust|er|ent|ount|cy|pol|row)id$", words[-1])
+    ending = words[-1] in _ID_ENDINGS or re.search(_JOINED_ID, words[-1])
     return bool(_ID_WORDS & set(words) or ending)
+
+
+def names_units(column: pd.Series, kind: str) -> bool:
+    """Tell whether the column says whose a row is, as branch_id, patient and policy_no do."""
+    if kind != "labels" and (kind != "number" or not _is_whole(column)):
+        return False
+    words = _words(column) or [""]
+    if _ID_WORDS & set(words) or re.search(_JOINED_ID, words[-1]):
+        return True
+    return words[0] in _UNIT_WORDS and set(words[1:]) <= _ID_ENDINGS
 
 
 def hint(column: pd.Series, kind: str, distinct: int) -> str | None:

@@ -103,6 +103,16 @@ TRACKS = 0.3
 """The least correlation at which one feature counts as tracking another."""
 LINKED = 0.4
 """The least at which two features are tested together. Below it, chains join most of a table."""
+SERIAL_LEVEL = 0.002
+"""How often independent residuals may be taken to depend on each other, along one order."""
+SERIAL_INFLATION = 1.2
+"""Dependence that raises a variance by less leaves a 95% interval covering about 93%."""
+SERIAL_REACH_Z = 2.5
+"""Once dependence is found, the evidence at which it counts as reaching a block length."""
+BLOCK_SHORTFALL = 0.05
+"""The share of a variance that may be lost across the ends of blocks of time."""
+FEWEST_BLOCKS = 25
+"""Longer blocks would miss less, but leave too few to fit on and to estimate a variance."""
 
 # The GLM on bands. Studies: outcome_curve and relativities.
 

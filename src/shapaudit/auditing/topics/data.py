@@ -10,6 +10,7 @@ from shapaudit.report.pack import Sheet
 
 def _cautions(audit: Analysis) -> Iterator[str]:
     sample = audit.roles.sample
+    yield from audit.roles.dependence
     for words, kept in (("left out", False), ("kept as features", True)):
         if names := [name for name in audit.roles.leaks if (name in sample.features) == kept]:
             yield f"Columns that give the target away, {words}: {listed(names)}."

@@ -18,8 +18,8 @@ from shapaudit.report.blocks import (
 _METHODS = (
     "SHAP values are interventional, with every row as background in proportion to its weight and "
     "exposure. They are on the model's link scale.",
-    "Checks against the outcome use shapaudit's own LightGBM learner, cross-fitted in five folds, "
-    "so they hold even if the audited model was trained on these rows.",
+    "Checks against the outcome use shapaudit's learner, or the one given, cross-fitted in five "
+    "folds, so they hold even if the audited model was trained on these rows.",
     "Population importance and the outcome's curves correct that learner's bias by one Newton step "
     "on the rows that it did not see. The target follows Whitehouse, Sawarni and Syrgkanis "
     "(arXiv:2602.10532); the estimator is shapaudit's own.",
@@ -31,7 +31,7 @@ _METHODS = (
 _LIMITS = (
     "This pack is evidence for a reader to weigh. It does not find that a model is fit for use, "
     "fair, or compliant with any rule.",
-    "Intervals take the rows, or the groups if they were named, as independent draws from one "
+    "Intervals take the rows, or their groups or blocks of time, as independent draws from one "
     "population. They do not allow for change over time, errors in the data, or selection.",
     "Every verdict is relative to the columns given. A confirmed feature may itself stand in for "
     "something that was not measured.",
