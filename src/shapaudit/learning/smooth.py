@@ -29,6 +29,7 @@ from shapaudit.regression.design import Design
 from shapaudit.regression.solver import Likelihood, fit_glm, invert
 
 _MOST_CURVES = 20
+_FEW_CURVES = 8
 _MOST_WIDTH = 1200
 _ROUNDS = 4
 _DEAD = 100.0  # A ridge, in multiples of a column's information.
@@ -103,13 +104,13 @@ def fit_smooth(
     """Fit the rows of `splines` from a constant `start`. Only rows with mass count.
 
     The (columns, rows) `free` get slopes that are not shrunk. Only with `prune` may a slow curve be
-    shrunk to nothing, and only with `search` are jumps and pairs looked for.
+    shrunk to nothing, and only with `search` are many curves, jumps and pairs looked for.
     """
     centre, unit = free.mean(axis=1), free.std(axis=1)
     plain = np.vstack([np.ones(len(start.eta)), (free - centre[:, None]) / unit[:, None]])
     search_fit = _Search(splines, start, plain, prune)
     search_fit.refit()
-    search_fit.add_curves()
+    search_fit.add_curves(_MOST_CURVES if search else _FEW_CURVES)
     if search:
         search_fit.add_details([column[splines.rows] for column in columns])
     curves, paired, found = search_fit.result()
@@ -176,7 +177,7 @@ class _Search:
         strictness = 1 + self.prune * EXTRA_EVIDENCE / np.bincount(group)
         totals = slope + gram @ self.coefficients
         squares = fit.scores @ ratio(fit.scores, fit.weights) or 1.0
-        for _ in range(_ROUNDS):
+        for _ in range(_ROUNDS if self.prune else _ROUNDS // 2):
             # Most groups are soon shrunk so far that they can be left out of the inverse.
             live, found, used = (
                 np.flatnonzero(ridge < _DEAD * gram.diagonal()),
@@ -195,11 +196,11 @@ class _Search:
         self.penalty, self.fitted = ridge / row, float(used.sum())
         return ridge, step
 
-    def add_curves(self) -> None:
+    def add_curves(self, most: int) -> None:
         """Give a curve to every feature or, in a wide table, to those that most need one."""
         wanted = [spline for spline in self.splines.each if len(spline.group)]
-        if len(wanted) > _MOST_CURVES or sum(s.term.width for s in wanted) > _MOST_WIDTH:
-            wanted = sorted(wanted, key=self._misfit, reverse=True)[:_MOST_CURVES]
+        if len(wanted) > most or sum(s.term.width for s in wanted) > _MOST_WIDTH:
+            wanted = sorted(wanted, key=self._misfit, reverse=True)[:most]
         widths = np.cumsum([spline.term.width for spline in wanted])
         self.curved = wanted[: np.searchsorted(widths, _MOST_WIDTH, side="right")]
         for spline in self.curved:

@@ -101,7 +101,7 @@ class Design:
                     by_row = np.ascontiguousarray(scaled.T)
                     _add_products(*self._stacked(rows), splines, self._starts, root, by_row, gram)
             if self.terms:
-                _mirror(gram)
+                mirror(gram)
             return gram
 
         tasks = spans(len(self), max(_TASK_ROWS, self.width**2 // 100))
@@ -236,7 +236,8 @@ def _add_products(
 
 
 @kernel
-def _mirror(gram: Floats) -> None:
+def mirror(gram: Floats) -> None:
+    """Copy the lower triangle to the upper."""
     for a in range(len(gram)):
         for b in range(a):
             gram[b, a] = gram[a, b]

@@ -9,7 +9,7 @@ from scipy import linalg, optimize
 
 from shapaudit.arrays import Floats
 from shapaudit.data.sample import Sample
-from shapaudit.regression.design import Design
+from shapaudit.regression.design import Design, mirror
 from shapaudit.regression.families import Family
 from shapaudit.runtime.threads import cached
 
@@ -18,22 +18,23 @@ _MOST_STEPS = 200
 _LARGEST_LOG = 100.0
 
 
-def _root(gram: Floats, ridge: Floats | float, jitter: float = _JITTER) -> Floats:
-    whole = np.array(gram)
-    whole[np.diag_indices_from(whole)] += ridge + jitter * gram.diagonal() + 1e-300
-    return linalg.cholesky(whole.T, lower=True, overwrite_a=True, check_finite=False)
+def _root(gram: Floats, ridge: Floats | float) -> Floats:
+    """Return the upper Cholesky factor."""
+    whole = np.array(gram, order="C")
+    whole.flat[:: len(whole) + 1] += ridge + _JITTER * gram.diagonal() + 1e-300
+    return linalg.cholesky(whole.T, overwrite_a=True, check_finite=False)
 
 
 def solve(gram: Floats, totals: Floats, ridge: Floats | float = 0.0) -> Floats:
     """Solve the normal equations, with `ridge` added to their diagonal."""
-    return linalg.cho_solve((_root(gram, ridge), True), totals, check_finite=False)
+    return linalg.cho_solve((_root(gram, ridge), False), totals, check_finite=False)
 
 
-def invert(gram: Floats, ridge: Floats | float = 0.0, jitter: float = _JITTER) -> Floats:
+def invert(gram: Floats, ridge: Floats | float = 0.0) -> Floats:
     """Return the inverse that `solve` applies."""
-    lower, _ = linalg.lapack.dpotri(_root(gram, ridge, jitter), lower=True, overwrite_c=True)
-    lower += np.tril(lower, -1).T
-    return lower.T
+    inverse = np.ascontiguousarray(linalg.lapack.dpotri(_root(gram, ridge), overwrite_c=True)[0].T)
+    mirror(inverse)
+    return inverse
 
 
 def least_squares(design: Design, values: Floats, weights: Floats) -> Floats:
@@ -140,18 +141,18 @@ def fit_glm(
     # In these coordinates the first step is Newton's, and a unit is one standard error.
     scale = start.dispersion
     root = _root(gram / scale, ridge / scale)
-    under = partial(linalg.solve_triangular, root, lower=True, check_finite=False)
+    under = partial(linalg.solve_triangular, root, check_finite=False)
 
     def loss(position: Floats) -> tuple[float, Floats]:
-        found = under(position, trans="T")
+        found = under(position)
         there = start.moved(design.times(found))
         slope = ridge * found - design.totals(there.scores)
-        return (there.loss + (ridge * found) @ found / 2) / scale, under(slope) / scale
+        return (there.loss + (ridge * found) @ found / 2) / scale, under(slope, trans="T") / scale
 
-    first = np.zeros(len(gram)) if guess is None else guess @ root
+    first = np.zeros(len(gram)) if guess is None else root @ guess
     settings = {"gtol": tolerance, "ftol": 0.0, "maxiter": _MOST_STEPS}
     best = optimize.minimize(loss, first, jac=True, method="L-BFGS-B", options=settings)
-    found = under(best.x, trans="T")
+    found = under(best.x)
     return found, start.moved(design.times(found))
 
 
