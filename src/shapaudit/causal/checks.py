@@ -1,5 +1,6 @@
 """SHAP against causal effects, feature by feature."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -83,8 +84,10 @@ class CausalChecks(Result):
         return plot_checks(self.table().head(top_n), f"Change in {self.outcome} ({self.unit})", ax)
 
 
-def check_causes(study: Study, graph: Graph) -> CausalChecks:
-    """Set each feature's SHAP curve against its estimated dose-response curve."""
+def check_causes(
+    study: Study, graph: Graph, treatments: Collection[str] | None = None
+) -> CausalChecks:
+    """Set the SHAP curve of each feature, or of `treatments`, against its dose-response curve."""
     sample, family, graph, link = study.sample, study.family, as_graph(graph), study.model.link
     shap_values, feature_names = study.shap.values, study.model.features
     graph.require([*sample.table.columns, sample.target])
@@ -94,7 +97,9 @@ def check_causes(study: Study, graph: Graph) -> CausalChecks:
     negligible = _NEGLIGIBLE * spread(total, mass)
     (fold_of,) = splits(study, 2 if len(sample) >= _ROWS_FOR_TWO_FOLDS else None)
     rows, curves = [], {}
-    for j in tracked(np.argsort(-mass @ np.abs(shap_values)), "Causal checks", len(feature_names)):
+    wanted = feature_names if treatments is None else treatments
+    order = [j for j in np.argsort(-mass @ np.abs(shap_values)) if feature_names[j] in wanted]
+    for j in tracked(order, "Causal checks", len(order)):
         name, row = feature_names[j], {}
         try:
             if link.name not in SCALES:

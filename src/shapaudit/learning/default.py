@@ -47,11 +47,10 @@ class DefaultLearner:
         features, family, counted = self.features, self.family, np.zeros(len(self.sample))
         counted[rows] = self.sample.weights[rows]
         sample, splines = replace(self.sample, weights=counted), features.splines
-        some = (
-            sample
-            if splines.rows.step == 1
-            else _bare(sample).take(np.arange(len(sample))[splines.rows])
-        )
+        some = sample
+        if splines.rows.step > 1:
+            bare = replace(sample, table=sample.table.iloc[:, :0], features=())
+            some = bare.take(np.arange(len(sample))[splines.rows])
         options = {"prune": self.prune, "search": not self.curves_only}
         start = Likelihood.flat(some, family)
         smooth, fit = fit_smooth(splines, features.columns, start, free[:, splines.rows], **options)
@@ -76,7 +75,3 @@ def _worth_trees(splines: Splines, fit: Likelihood) -> bool:
     if len(fit.eta) * len(splines.each) ** 2 > _MOST_TESTED_CELLS:
         return True
     return pattern_p_value([spline.term for spline in splines.each], fit.scores) < TREES_LEVEL
-
-
-def _bare(sample: Sample) -> Sample:
-    return replace(sample, table=sample.table.iloc[:, :0], features=())

@@ -8,11 +8,12 @@ MacKay's (1992) evidence updates, so that a feature gets only the detail that th
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats, ratio
+from shapaudit.arrays import Floats, Ints, ratio
 from shapaudit.inference.constants import (
     EXTRA_EVIDENCE,
     FIRST_PENALTY,
@@ -34,6 +35,7 @@ _MOST_WIDTH = 1200
 _ROUNDS = 4
 _DEAD = 100.0  # A ridge, in multiples of a column's information.
 _LONGEST_STEP = 2.0
+_LINE = 99  # The group of a straight line. Splines number theirs below it, and details above.
 _TOLERANCE = 0.2  # In standard errors.
 
 
@@ -125,22 +127,26 @@ class _Search:
     def __init__(self, splines: Splines, start: Likelihood, plain: Floats, prune: bool) -> None:
         self.splines, self.start, self.fit, self.prune = splines, start, start, prune
         self.plain, self.rows = len(plain), np.count_nonzero(start.sample.mass)
-        self.dense = np.vstack(
-            [plain, splines.lines], dtype=np.float32 if len(splines.lines) > 40 else None
-        )
+        wide = len(splines.lines) > _MOST_CURVES * 2
+        self.dense = np.vstack([plain, splines.lines], dtype=np.float32 if wide else np.float64)
         self.curved: list[Spline] = []
         self.details: list[Detail] = []
         # For each column: its feature, its group within that, its coefficient and ridge in rows.
         self.owner = np.array([-1] * self.plain + [spline.column for spline in splines.numeric])
-        self.group = np.full(len(self.owner), 99)
+        self.group = np.full(len(self.owner), _LINE)
         self.coefficients = np.zeros(len(self.owner))
         self.penalty = np.full(len(self.owner), FIRST_PENALTY)
         self.fitted, self.effects = float(self.plain), np.ones(len(splines.each) + 1)
 
-    def _insert(self, at: int, owner: Sequence[int], group: Sequence[int]) -> None:
-        self.owner, self.group = np.insert(self.owner, at, owner), np.insert(self.group, at, group)
-        self.coefficients = np.insert(self.coefficients, at, np.zeros(len(owner)))
-        self.penalty = np.insert(self.penalty, at, np.full(len(owner), FIRST_PENALTY))
+    def _insert(self, at: int, owner: int, group: Ints) -> None:
+        """Make room for columns of one feature, which start from zero."""
+        places = [at] * len(group)
+        self.owner, self.group = (
+            np.insert(self.owner, places, owner),
+            np.insert(self.group, at, group),
+        )
+        self.coefficients = np.insert(self.coefficients, places, 0.0)
+        self.penalty = np.insert(self.penalty, places, FIRST_PENALTY)
 
     @property
     def dispersion(self) -> float:
@@ -166,9 +172,8 @@ class _Search:
         fit, shrunk = self.fit, self.owner >= 0
         row, gaussian = fit.weights.sum() / self.rows, fit.family.name == "gaussian"
         noise = self.dispersion * self.effects[self.owner]
-        least = (
-            shrunk * 1e-9 * row if gaussian else np.where(shrunk, 1, 0.1) * noise / WIDEST_PRIOR**2
-        )
+        least = np.where(shrunk, 1, 0.1) * noise / WIDEST_PRIOR**2
+        least = shrunk * 1e-9 * row if gaussian else least
         most = row * np.where(self.prune | (self.group < 0), 1e6 * self.rows, MOST_PENALTY)
         if self.prune:
             least = np.maximum(least, shrunk * (self.group != 0) * LEAST_PENALTY * self.rows * row)
@@ -179,10 +184,8 @@ class _Search:
         squares = fit.scores @ ratio(fit.scores, fit.weights) or 1.0
         for _ in range(_ROUNDS if self.prune else _ROUNDS // 2):
             # Most groups are soon shrunk so far that they can be left out of the inverse.
-            live, found, used = (
-                np.flatnonzero(ridge < _DEAD * gram.diagonal()),
-                *np.zeros((2, len(gram))),
-            )
+            live = np.flatnonzero(ridge < _DEAD * gram.diagonal())
+            found, used = np.zeros((2, len(gram)))
             inverse = invert(gram[live][:, live], ridge[live])
             found[live], used[live] = inverse @ totals[live], 1 - ridge[live] * inverse.diagonal()
             step, left = found - self.coefficients, 1.0
@@ -204,34 +207,28 @@ class _Search:
         widths = np.cumsum([spline.term.width for spline in wanted])
         self.curved = wanted[: np.searchsorted(widths, _MOST_WIDTH, side="right")]
         for spline in self.curved:
-            self._insert(
-                len(self.owner), [spline.column] * len(spline.group), spline.group.tolist()
-            )
+            self._insert(len(self.owner), spline.column, spline.group)
         if self.curved:
             self.penalty = np.minimum(self.penalty, FIRST_PENALTY)  # Each line gets another chance.
             self.refit()
 
     def _misfit(self, spline: Spline) -> float:
         scores, weights = map(spline.term.totals, (self.fit.scores, self.fit.weights))
-        return float(
-            np.sum(ratio(scores**2, weights)) / self.dispersion - np.count_nonzero(weights)
-        )
+        statistic = np.sum(ratio(scores**2, weights)) / self.dispersion
+        return float(statistic - np.count_nonzero(weights))
 
     def add_details(self, columns: Sequence[Floats]) -> None:
         """Add the jumps and the pairs that the residuals show."""
         fit, dispersion = self.fit, self.dispersion
         groups = [j for s in self.curved for j in jumps(s, fit, dispersion, self.effects[s.column])]
         groups += pairs(self.splines, fit, self.effects)
-        for number, details in enumerate(groups, 100):
-            self._insert(
-                len(self.dense) + len(self.details),
-                [details[0][0].column] * len(details),
-                [number] * len(details),
-            )
+        for number, details in enumerate(groups, _LINE + 1):
+            at, owner = len(self.dense) + len(self.details), details[0][0].column
+            self._insert(at, owner, np.full(len(details), number))
             self.details += details
         if groups:
-            curves = {id(c): c(columns) for c in {c for factors in self.details for c in factors}}
-            values = [np.prod([curves[id(c)] for c in factors], axis=0) for factors in self.details]
+            curves = {c: c(columns) for c in {c for factors in self.details for c in factors}}
+            values = [np.prod([curves[c] for c in factors], axis=0) for factors in self.details]
             self.dense = np.vstack([self.dense, *values], dtype=self.dense.dtype)
             self.refit()
 
@@ -240,24 +237,17 @@ class _Search:
         sizes = [self.plain, len(self.splines.numeric), len(self.details)]
         ends = np.cumsum([*sizes, *(len(spline.group) for spline in self.curved)])
         plain, slopes, details, *shapes = np.split(self.coefficients, ends[:-1])
-        pieces = [
-            s.curve(s.line * slope) for s, slope in zip(self.splines.numeric, slopes, strict=True)
-        ]
-        pieces += [s.curve(s.heights(found)) for s, found in zip(self.curved, shapes, strict=True)]
-        by_column: dict[int, Piecewise] = {}
-        by_first: dict[tuple[Piecewise, int], Piecewise] = {}
-        for (*first, last), slope in zip(self.details, details, strict=True):
-            if not first:
-                pieces.append(last * slope)
-            elif (key := (first[0], last.column)) in by_first:
-                by_first[key] += last * slope
-            else:
-                by_first[key] = last * slope
-        for piece in pieces:
-            by_column[piece.column] = (
-                by_column[piece.column] + piece if piece.column in by_column else piece
-            )
-        return list(by_column.values()), [(a, b) for (a, _), b in by_first.items()], plain
+        heights = [s.line * slope for s, slope in zip(self.splines.numeric, slopes, strict=True)]
+        heights += map(Spline.heights, self.curved, shapes)
+        curves = map(Spline.curve, [*self.splines.numeric, *self.curved], heights)
+        # Curves of one column add up, whether they stand alone or multiply the same other curve.
+        merged: dict[tuple[Detail, int], Piecewise] = {}
+        pieces = [((curve,), 1.0) for curve in curves], zip(self.details, details, strict=True)
+        for (*first, last), slope in chain(*pieces):
+            key, scaled = (tuple(first), last.column), last * slope
+            merged[key] = merged[key] + scaled if key in merged else scaled
+        alone = [curve for (first, _), curve in merged.items() if not first]
+        return alone, [(first[0], curve) for (first, _), curve in merged.items() if first], plain
 
 
 def _design_effect(spline: Spline, fit: Likelihood) -> float:

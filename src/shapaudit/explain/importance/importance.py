@@ -110,7 +110,7 @@ def population_importance(
     offset : array or column name, optional
         A known term on the link scale. It gets no share of the importance.
     learner : scikit-learn-style estimator, optional
-        Cross-fitted in place of the default LightGBM.
+        Cross-fitted in place of the default, a smooth fit finished by LightGBM.
     model : fitted model or callable, optional
         Used in place of cross-fitting. It must not have been trained on any row of `X`.
     n_folds : int, default=5
