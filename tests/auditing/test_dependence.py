@@ -93,6 +93,13 @@ def test_a_table_that_is_merely_sorted_is_not_blocked(keys, binary):
     assert allowed(data, lambda X: 1 / (1 + np.exp(-X.x))) == (None, "")
 
 
+def test_a_table_that_starts_with_many_of_its_claims_is_not_blocked():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=8000), "y": rng.poisson(0.1, 8000)})
+    first = (data.y > 0) & (data.index % 2 == 0)
+    assert allowed(pd.concat([data[first], data[~first]])) == (None, "")
+
+
 def test_shocks_that_all_stores_share_are_pointed_out_and_time_allows_for_them():
     rng, (store, day) = np.random.default_rng(0), np.divmod(np.arange(3000), 100)
     data = pd.DataFrame({"store_id": store, "x": rng.normal(size=3000)})

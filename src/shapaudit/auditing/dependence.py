@@ -26,6 +26,8 @@ _FEWEST_ROWS = 4 * FEWEST_BLOCKS
 _ASTRAY = 0.2
 """Groups go whole into blocks of time, unless more of their rows than this belong to others."""
 _ROW_ORDER = "the order of the rows"
+_GATHERED = 200
+"""A run of events this many times as long as is usual was put together, as in freMTPL2."""
 _KNOTS = 10
 _SLOW = 0.1
 """A column that changes between fewer neighbouring rows than this may be a key of the sort."""
@@ -116,7 +118,7 @@ def _times(column: pd.Series) -> Floats:
 
 
 def _orders(study: Study, roles: Roles) -> Iterator[_Order]:
-    """Yield the order of each date, and then the table's own."""
+    """Yield the order of each date, and then the table's own unless that follows the outcome."""
     sample, columns = study.sample, roles.columns
     dated = (columns["type"] == "date") & (columns["distinct"] >= FEWEST_BLOCKS)
     for name in columns["column"][dated & (columns["missing"] < len(sample) / 2)]:
@@ -124,7 +126,7 @@ def _orders(study: Study, roles: Roles) -> Iterator[_Order]:
             values = sample.table[name]
             times = numbers(screening.as_feature(values, screening.kind_of(values))[0])
             yield _Order.by(name, times, study.seed)
-    if not (roles.counted or roles.groups_given):
+    if not (roles.counted or roles.groups_given or _follows_outcome(sample)):
         yield _Order(_ROW_ORDER, places := np.arange(len(sample)), places)
 
 
@@ -147,8 +149,6 @@ def _dependence(study: Study, order: _Order) -> Serial | None:
         fit = study.once(residuals)
         if not (serial := Serial.of(fit.scores[order.rows])).dependent:
             continue
-        if order.name == _ROW_ORDER and _follows_outcome(sample):
-            return None
         # Along a feature, what the fit missed of that feature would pass for dependence.
         keys = [name for name in sample.features if _is_sorted(sample.table[name].take(order.rows))]
         if residuals is _of_curves and order.name == _ROW_ORDER and keys:
@@ -189,6 +189,10 @@ def _one_way(steps: Floats) -> bool:
 def _follows_outcome(sample: Sample) -> bool:
     """Tell whether rows are sorted by the outcome, if only among those that agree in other keys."""
     assert sample.y is not None
+    events = sample.y > sample.y.min()
+    runs = np.diff(np.flatnonzero(np.diff(events, prepend=False, append=False)))[::2]
+    if events.mean() < 0.5 and runs.max() >= _GATHERED * np.median(runs):
+        return True
     same = np.ones(len(sample) - 1, bool)
     for _, column in sample.table.drop(
         columns=[sample.target, *sample.lists], errors="ignore"
