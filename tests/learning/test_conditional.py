@@ -49,7 +49,8 @@ def test_a_pattern_is_found_in_pairs_or_fine_detail_but_not_in_noise(signal, lea
         mass = rng.uniform(0.5, 2, len(X))
         residual = signal(X) + rng.normal(size=len(X)) * (0.5 + 0.4 * np.abs(X.d))
         columns = [as_term(X[name], mass, 10) for name in X]
-        found.append(pattern_p_value(columns, mass * residual.to_numpy()) < PATTERN_LEVEL)
+        scores = mass * residual.to_numpy()
+        found.append(pattern_p_value(columns, scores, scores**2) < PATTERN_LEVEL)
     assert least <= np.mean(found) <= most
 
 

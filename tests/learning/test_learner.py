@@ -95,11 +95,15 @@ def out_of_fold(X, y, family="gaussian", **options):
 
 
 def test_a_strong_score_is_followed_into_the_tail_where_nothing_happens():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(10_000, 3)), columns=["score", "b", "c"])
-    eta = 2.75 * X.score + 0.3 * X.b - 6
-    fit = out_of_fold(X, rng.random(len(X)) < 1 / (1 + np.exp(-eta)), "binomial")
-    assert np.std(fit.prediction - eta) < 0.15 * eta.std()
+    slopes = []
+    for rng in map(np.random.default_rng, range(5)):
+        X = pd.DataFrame(rng.normal(size=(10_000, 3)), columns=["score", "b", "c"])
+        y = rng.random(len(X)) < 1 / (1 + np.exp(6 - 2.75 * X.score - 0.3 * X.b))
+        safe = X.score < 0  # With about one event in these 5,000 rows, trees would be flat.
+        slopes.append(
+            np.polyfit(X.score[safe], out_of_fold(X, y, "binomial").prediction[safe], 1)[0]
+        )
+    assert np.median(slopes) == pytest.approx(2.75, rel=0.25)
 
 
 def test_jumps_products_gaps_and_levels_are_fitted_and_shared_out_exactly():

@@ -77,7 +77,7 @@ def association(columns: Sequence[Term], mass: Floats) -> Floats:
     return np.maximum(shares, shares.T)
 
 
-def pattern_p_value(columns: Sequence[Term], scores: Floats) -> float:
+def pattern_p_value(columns: Sequence[Term], scores: Floats, variances: Floats) -> float:
     """Test whether scores differ between fine cells of a column, or coarse cells of a pair."""
     fines, coarses = np.empty((2, len(columns), len(scores)), np.uint8)
     for fine, coarse, column in zip(fines, coarses, columns, strict=True):
@@ -89,7 +89,7 @@ def pattern_p_value(columns: Sequence[Term], scores: Floats) -> float:
     sides = coarses.max(axis=1).astype(np.int64) + 1
     first, second = np.tril_indices(len(columns))
     starts = np.append(0, np.cumsum(np.where(first == second, _FINE, sides[first] * sides[second])))
-    sums, squares = _cell_sums(fines, coarses, sides, starts, frozen(scores)).T
+    sums, squares = _cell_sums(fines, coarses, sides, starts, frozen(scores), frozen(variances)).T
     statistic = np.add.reduceat(ratio(sums**2, squares), starts[:-1])
     freedom = np.add.reduceat(np.sign(squares), starts[:-1])
     each = special.chdtrc(np.maximum(freedom, 1), statistic).min() * len(freedom)
@@ -98,8 +98,10 @@ def pattern_p_value(columns: Sequence[Term], scores: Floats) -> float:
 
 
 @kernel
-def _cell_sums(fine: Array, coarse: Array, sides: Ints, starts: Ints, scores: Floats) -> Floats:
-    """Return the sums of `scores` and of their squares by cell. Table t begins at `starts[t]`."""
+def _cell_sums(
+    fine: Array, coarse: Array, sides: Ints, starts: Ints, scores: Floats, variances: Floats
+) -> Floats:
+    """Return the sums of `scores` and of `variances` by cell. Table t begins at `starts[t]`."""
     sums, table = np.zeros((starts[-1], 2)), 0
     for a in range(len(fine)):
         for b in range(a + 1):
@@ -107,7 +109,7 @@ def _cell_sums(fine: Array, coarse: Array, sides: Ints, starts: Ints, scores: Fl
             for row in range(len(scores)):
                 cell = fine[a, row] if a == b else side * coarse[a, row] + coarse[b, row]
                 own[np.uintp(cell), 0] += scores[row]
-                own[np.uintp(cell), 1] += scores[row] ** 2
+                own[np.uintp(cell), 1] += variances[row]
             table += 1
     return sums
 

@@ -209,7 +209,8 @@ class _Fit:
         additive, seen, residual = self._additive(0, rows)
         if len(rows) < _FEWEST_FOR_TREES:
             return "none", additive
-        if pattern_p_value(seen.terms, residual * self.shared.sample.mass[rows]) >= PATTERN_LEVEL:
+        scores = residual * self.shared.sample.mass[rows]
+        if pattern_p_value(seen.terms, scores, scores**2) >= PATTERN_LEVEL:
             return "none", additive
         found: dict[Trees, Predictor] = {"none": additive}
         errors = {"none": mass @ (target - additive(check)) ** 2}

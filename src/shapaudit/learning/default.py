@@ -72,6 +72,8 @@ class DefaultLearner:
 
 def _worth_trees(splines: Splines, fit: Likelihood) -> bool:
     """Tell whether residuals show a pattern. In a large table, trees are the quicker test."""
-    if len(fit.eta) * len(splines.each) ** 2 > _MOST_TESTED_CELLS:
+    if splines.rows.step > 1 or len(fit.eta) * len(splines.each) ** 2 > _MOST_TESTED_CELLS:
         return True
-    return pattern_p_value([spline.term for spline in splines.each], fit.scores) < TREES_LEVEL
+    # Squares alone would be too small in a cell without events.
+    variances = (fit.scores**2 + fit.dispersion * fit.weights) / 2
+    return pattern_p_value([s.term for s in splines.each], fit.scores, variances) < TREES_LEVEL

@@ -136,6 +136,8 @@ class _Search:
         self.group = np.full(len(self.owner), _LINE)
         self.coefficients = np.zeros(len(self.owner))
         self.penalty = np.full(len(self.owner), FIRST_PENALTY)
+        self.alone = self.penalty
+        """The ridges of the lines before any curve was added."""
         self.fitted, self.effects = float(self.plain), np.ones(len(splines.each) + 1)
 
     def _insert(self, at: int, owner: int, group: Ints) -> None:
@@ -175,6 +177,10 @@ class _Search:
         least = np.where(shrunk, 1, 0.1) * noise / WIDEST_PRIOR**2
         least = shrunk * 1e-9 * row if gaussian else least
         most = row * np.where(self.prune | (self.group < 0), 1e6 * self.rows, MOST_PENALTY)
+        if self.curved:
+            # A line that stood out alone stays free, lest curves that fit as well where the
+            # information lies take its place, and bend back where there is none.
+            most[self.group == _LINE] = np.minimum(most[self.group == _LINE], self.alone * row)
         if self.prune:
             least = np.maximum(least, shrunk * (self.group != 0) * LEAST_PENALTY * self.rows * row)
         ridge = np.maximum(shrunk * self.penalty * row, least)
@@ -201,6 +207,7 @@ class _Search:
 
     def add_curves(self, most: int) -> None:
         """Give a curve to every feature or, in a wide table, to those that most need one."""
+        self.alone = self.penalty
         wanted = [spline for spline in self.splines.each if len(spline.group)]
         if len(wanted) > most or sum(s.term.width for s in wanted) > _MOST_WIDTH:
             wanted = sorted(wanted, key=self._misfit, reverse=True)[:most]
