@@ -73,6 +73,14 @@ def test_daily_rows_in_any_order_are_blocked_and_confirm_no_unrelated_series():
     assert audit.roles.sample.groups.max() + 1 == 25
 
 
+def test_a_short_held_out_period_gets_blocks_of_its_own():
+    data = daily(1000)
+    audit = sa.audit(data, "y", model=lambda X: X.x, held_out=data.index >= 970, n_jobs=1)
+    assert len(np.unique(audit.roles.sample.groups[970:])) == 5
+    level = audit.performance.table().set_index("metric").loc["actual - expected"]
+    assert level.upper - level.lower > 0.3
+
+
 def test_without_a_date_or_an_identifier_the_order_of_the_rows_shows_the_dependence():
     groups, said = allowed(daily().drop(columns="date"))
     assert "order of the rows" in said and groups.max() + 1 == 25

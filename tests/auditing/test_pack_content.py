@@ -226,6 +226,8 @@ def test_every_option_that_changes_the_results_is_recorded():
     X = X.assign(
         y=rng.choice(["x", "z"], 400),
         g=X.index // 2,
+        n=1,
+        t=X.index,
         e=1.0,
         w=1.0,
         o=0.0,
@@ -244,7 +246,11 @@ def test_every_option_that_changes_the_results_is_recorded():
         "seed": 1,
     }
     options |= {"base_levels": {"a": 1}, "title": "T", "allow_pickle": True, "read_options": {}}
+    options |= {"treatments": ["a"], "bands": 3}
+    options |= {"feature_groups": {"all": NAMES}, "counts": "n", "time": "t"}
     call = sa.audit(X, "y", n_jobs=1, **options).provenance["To run it again"]
+    rest = {"independent": True, "learner": LogisticRegression()}  # These rule out some above.
+    call += sa.audit(X[NAMES], X["y"], **rest).provenance["To run it again"]
     wanted = set(inspect.signature(sa.audit).parameters) - {"command", "n_jobs", "progress"}
     assert set(re.findall(r"(\w+)=", call)) == wanted
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from shapaudit.arrays import Floats, Ints, ratio
+from shapaudit.arrays import Bools, Floats, Ints, ratio
 from shapaudit.auditing.roles import Roles
 from shapaudit.auditing.unread import as_read
 from shapaudit.data import screening
@@ -22,6 +22,7 @@ from shapaudit.regression.terms import as_term
 from shapaudit.study import Study
 
 _FEWEST_GIVEN_BLOCKS = 18  # The default learner can be cross-fitted on no fewer groups.
+_HELD_OUT_BLOCKS = 5  # A short held-out period still needs a variance of its own.
 _FEWEST_ROWS = 4 * FEWEST_BLOCKS
 _ASTRAY = 0.2
 """Groups go whole into blocks of time, unless more of their rows than this belong to others."""
@@ -50,12 +51,19 @@ class _Order:
         is_new = np.append(True, times[rows][1:] != times[rows][:-1])
         return cls(name, rows, np.maximum.accumulate(np.arange(len(rows)) * is_new))
 
-    def blocks(self, length: float, groups: Ints | None) -> Ints | None:
+    def blocks(self, length: float, groups: Ints | None, held: Bools | None) -> Ints | None:
         """Return each row's block, or None if the groups run through several."""
         count = len(self.rows)
         wanted = max(int(count / max(length, count ** (1 / 3))), FEWEST_BLOCKS)
+        cuts = np.arange(1, wanted) * count / wanted
+        if held is not None:
+            places = self.starts[held[self.rows]]
+            if len(np.unique(np.searchsorted(cuts, places, "right"))) < _HELD_OUT_BLOCKS:
+                cuts = np.union1d(
+                    cuts, np.quantile(places, np.linspace(0, 1, _HELD_OUT_BLOCKS + 1)[:-1])
+                )
         block = np.empty(count, np.int64)
-        block[self.rows] = self.starts * wanted // count
+        block[self.rows] = np.searchsorted(cuts, self.starts, "right")
         if groups is not None:
             middle = np.rint(np.bincount(groups, block) / np.bincount(groups))[groups]
             if np.mean(middle != block) > _ASTRAY:
@@ -77,7 +85,7 @@ def allow_for_time(study: Study, roles: Roles) -> tuple[Study, tuple[str, ...]]:
             continue
         found = f"Residuals move together along {order.name}, so the rows are not independent."
         groups = study.sample.groups
-        if not roles.groups_given and (blocked := _blocked(study, order, groups, serial)):
+        if not roles.groups_given and (blocked := _blocked(study, roles, order, groups, serial)):
             return blocked[0], (*said, f"{found} {blocked[1]} To turn this off, set `independent`.")
         remedy = (
             "That is not allowed for, so intervals may be too narrow for features that also change "
@@ -89,9 +97,9 @@ def allow_for_time(study: Study, roles: Roles) -> tuple[Study, tuple[str, ...]]:
 
 def _along_given(study: Study, roles: Roles, time: pd.Series) -> tuple[Study, tuple[str, ...]]:
     order, said = _Order.by(str(time.name), _times(time), study.seed), roles.dependence
-    blocked = _blocked(study, order, study.sample.groups)
+    blocked = _blocked(study, roles, order, study.sample.groups)
     if blocked is None and study.sample.groups is not None and not roles.groups_given:
-        blocked = _blocked(study, order, None)
+        blocked = _blocked(study, roles, order, None)
         said = (
             "An identifier repeats across the blocks of time. That is not allowed for, so "
             "intervals may be too narrow for features that are constant within it.",
@@ -126,7 +134,8 @@ def _orders(study: Study, roles: Roles) -> Iterator[_Order]:
             values = sample.table[name]
             times = numbers(screening.as_feature(values, screening.kind_of(values))[0])
             yield _Order.by(name, times, study.seed)
-    if not (roles.counted or roles.groups_given or _follows_outcome(sample)):
+    keys = list(columns["column"][(columns["type"] != "nested") & (columns["role"] != "target")])
+    if not (roles.counted or roles.groups_given or _follows_outcome(sample, keys)):
         yield _Order(_ROW_ORDER, places := np.arange(len(sample)), places)
 
 
@@ -186,18 +195,16 @@ def _one_way(steps: Floats) -> bool:
     return bool(more and fewer <= 0.02 * more + 1)
 
 
-def _follows_outcome(sample: Sample) -> bool:
-    """Tell whether rows are sorted by the outcome, if only among those that agree in other keys."""
+def _follows_outcome(sample: Sample, keys: list[str]) -> bool:
+    """Tell whether rows are sorted by the outcome, if only among those that agree in some `keys`."""
     assert sample.y is not None
     events = sample.y > sample.y.min()
     runs = np.diff(np.flatnonzero(np.diff(events, prepend=False, append=False)))[::2]
     if events.mean() < 0.5 and runs.max() >= _GATHERED * np.median(runs):
         return True
     same = np.ones(len(sample) - 1, bool)
-    for _, column in sample.table.drop(
-        columns=[sample.target, *sample.lists], errors="ignore"
-    ).items():
-        changes = np.diff(pd.factorize(column)[0]) != 0
+    for name in keys:
+        changes = np.diff(pd.factorize(sample.table[name])[0]) != 0
         if changes.mean() < _SLOW:
             same &= ~changes
     outcomes = (sample.y, sample.response, np.sign(sample.y))
@@ -206,12 +213,12 @@ def _follows_outcome(sample: Sample) -> bool:
 
 
 def _blocked(
-    study: Study, order: _Order, groups: Ints | None, *found: Serial
+    study: Study, roles: Roles, order: _Order, groups: Ints | None, *found: Serial
 ) -> tuple[Study, str] | None:
     """Return the study in blocks that are long enough and keep `groups` whole, and a sentence."""
     serials = (Serial.of(study.once(_of_curves).scores[order.rows]), *found)
     length = max(serial.block_length for serial in serials)
-    if (blocks := order.blocks(length, groups)) is None:
+    if (blocks := order.blocks(length, groups, roles.held_out)) is None:
         return None
     blocked = replace(study, data=replace(study.sample, groups=blocks))
     if not study.fit_own:

@@ -219,9 +219,4 @@ class Steps:
 
     @step("Causes")
     def causal(self) -> CausalChecks | None:
-        found = check_causes(self.study, self.graph) if self.graph else None
-        if found is None or self.treatments is None:
-            return found
-        rows = tuple(row for row in found.rows if row["feature"] in self.treatments)
-        curves = {name: curve for name, curve in found.curves.items() if name in self.treatments}
-        return replace(found, rows=rows, curves=curves)
+        return check_causes(self.study, self.graph, self.treatments) if self.graph else None

@@ -25,6 +25,8 @@ from shapaudit.study import Study
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_FEWEST_UNSEEN_GROUPS = 4
+"""Fewer cannot be split in two to predict a feature from the others."""
 _DEFAULT_RANGE = {"log": (0.02, 0.05), "logit": (0.02, 0.1)}
 
 
@@ -138,6 +140,8 @@ def judge(
     unseen = np.broadcast_to(False if held_out is None else held_out, len(sample)) & (
         sample.mass > 0
     )
+    if sample.groups is not None and len(np.unique(sample.groups[unseen])) < _FEWEST_UNSEEN_GROUPS:
+        unseen[:] = False
     credit = {name: shap[:, model.features.index(name)] for name in sample.features}
 
     named = groups_among(feature_groups or {}, sample.features)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import pairwise
 
 from shapaudit.auditing.analysis import Analysis
-from shapaudit.auditing.topics.topic import Named, Topic, by_kind, sheet
+from shapaudit.auditing.topics.topic import Named, Topic, by_kind, listed, sheet
 from shapaudit.auditing.topics.verdicts import SUMMARY_ROWS, group_table, verdict_table
 from shapaudit.explain.importance.result import Importance
 from shapaudit.plots.style import bar_height
@@ -54,6 +54,9 @@ def _materiality(audit: Analysis) -> str | None:
     if (table := audit.materiality()) is None:
         return None
     kinds = by_kind(table, table["feature"], "materiality", ("material", "undecided", "immaterial"))
+    grouped = {name for group in audit.evidence.shared for name in group.features}
+    if names := [n for n in table["feature"][table["materiality"] == "immaterial"] if n in grouped]:
+        kinds += f" Immaterial alone, but in a group that adds something: {listed(names)}."
     return (
         "Each feature's whole effect, the part that it shares with others included, "
         "is set against "
