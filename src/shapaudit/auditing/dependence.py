@@ -196,7 +196,7 @@ def _one_way(steps: Floats) -> bool:
 
 
 def _follows_outcome(sample: Sample, keys: list[str]) -> bool:
-    """Tell whether rows are sorted by the outcome, if only among those that agree in some `keys`."""
+    """Tell whether rows are sorted by the outcome, if only among those that agree in `keys`."""
     assert sample.y is not None
     events = sample.y > sample.y.min()
     runs = np.diff(np.flatnonzero(np.diff(events, prepend=False, append=False)))[::2]
