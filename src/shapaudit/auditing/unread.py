@@ -10,8 +10,6 @@ import pandas as pd
 
 from shapaudit.arrays import spread
 from shapaudit.data.players import FeatureGroups
-from shapaudit.data.sample import Sample
-from shapaudit.learning.conditional import Conditionals
 from shapaudit.models.model import Model
 from shapaudit.models.parts import Prepared
 from shapaudit.study import Study
@@ -69,19 +67,3 @@ def _over(model: Model, features: tuple[str, ...], rows: pd.DataFrame) -> Model:
 def _filled(held: pd.DataFrame, order: tuple[str, ...], frame: pd.DataFrame) -> pd.DataFrame:
     constants = held.take(np.zeros(len(frame), np.int64)).set_axis(frame.index)
     return pd.concat([frame, constants], axis=1)[list(order)]
-
-
-class FromRead(Conditionals):
-    """Predicts any of a sample's features from those that the model reads, and from no other."""
-
-    def __init__(self, sample: Sample, read: Collection[str], seed: int) -> None:
-        super().__init__(sample, seed)
-        self._read = read
-        unread = np.array([name not in read for name in sample.features])
-        self._closeness = np.where(unread, -1.0, self._closeness)
-        if self.lines is not None:
-            self.lines.values[:, unread] = 0
-            self.lines.inverses = [np.linalg.inv(self.lines._gram(at)) for at in self._training]
-
-    def _neighbours(self, places: list[int]) -> tuple[str, ...]:
-        return tuple(name for name in super()._neighbours(places) if name in self._read)

@@ -10,12 +10,13 @@ from scipy.sparse.csgraph import connected_components
 
 from shapaudit.arrays import Bools, Floats, spread
 from shapaudit.auditing.cases import Case, Group, Relative
-from shapaudit.auditing.unread import ROUNDING, FromRead
+from shapaudit.auditing.unread import ROUNDING
 from shapaudit.data.players import FeatureGroups, as_players
 from shapaudit.explain.permutation.own_part import OwnPart, own_part
 from shapaudit.inference.constants import DISTINCT, LINKED, TRACKS
 from shapaudit.inference.intervals import adjust
 from shapaudit.inference.squares import Squares
+from shapaudit.learning.conditional import Conditionals
 from shapaudit.runtime.threads import parallel_map
 from shapaudit.study import Study
 
@@ -156,7 +157,7 @@ def weigh_unread(whole: Study, read: Study) -> list[Case]:
     names = [name for name in sample.features if name not in known]
     if not names:
         return []
-    conditionals = FromRead(sample, known, whole.seed)
+    conditionals = Conditionals(sample, whole.seed, known)
     study = whole.on(sample).knowing(fit=read.fit, conditionals=conditionals)
     none = np.zeros(len(sample))
     owns = parallel_map(lambda name: own_part(study, [name], none), names, "Weighing other columns")

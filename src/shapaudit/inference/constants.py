@@ -62,6 +62,9 @@ MISFIT_PIECES_ALONG = 300
 FLATTENING = 0.7
 """Leaving variance v out of a logistic model divides theta by 1 + 0.35 v. A binary outcome shows so
 little that v can be twice the detail found."""
+PAST_RIVAL = 0.5
+"""Two learners are two draws of what the data leave open, and the truth need not lie between them.
+An interval reaches this share of their gap beyond each."""
 PLAIN_COLUMNS = 8
 """Columns past a plain curve's stand for sharp curves and interactions, which leave more misfit."""
 MOST_MISFIT = 30

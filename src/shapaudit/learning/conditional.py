@@ -5,7 +5,7 @@ products, which follows the tails where trees would flatten them. Boosted trees 
 residuals show a pattern, and added if held-out rows show that they help.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -66,10 +66,16 @@ class Conditional:
 
 
 class Conditionals:
-    """Predicts any of a sample's features from the rest, fitting each on first use."""
+    """Predicts any of a sample's features from the rest, fitting each on first use.
 
-    def __init__(self, sample: Sample, seed: int = 0) -> None:
+    With `predictors`, only those features predict.
+    """
+
+    def __init__(
+        self, sample: Sample, seed: int = 0, predictors: Collection[str] | None = None
+    ) -> None:
         self.sample, self.seed = sample, seed
+        self.predicts = np.array([predictors is None or f in predictors for f in sample.features])
         self.knots = int(np.clip(len(sample) ** (1 / 3) / 2, 2, 10))
         columns = [sample.frame[name] for name in sample.features]
         found = parallel_map(lambda column: as_term(column, sample.mass, self.knots), columns)
@@ -109,7 +115,8 @@ class Conditionals:
 
     def _neighbours(self, places: list[int]) -> tuple[str, ...]:
         closeness = self._closeness[places].max(axis=0)
-        ranked = [j for j in np.argsort(-closeness, kind="stable") if j not in places]
+        ranked = np.argsort(-closeness, kind="stable")
+        ranked = ranked[self.predicts[ranked] & ~np.isin(ranked, places)]
         # A column with a level for every few rows would explain anything.
         most = max(np.count_nonzero(self.sample.mass) / 4, 8)
         names = [self.sample.features[j] for j in ranked]
@@ -171,7 +178,7 @@ class _Lines:
         self.mass = shared.sample.mass
         self.values = np.zeros((len(self.mass), len(shared.terms)), np.float32, order="F")
         for j, (name, term) in enumerate(shared.terms.items()):
-            self.values[:, j] = term.times(shared.straight[name])
+            self.values[:, j] = term.times(shared.straight[name]) * shared.predicts[j]
         grams = [self._gram(rows) for rows in training]
         self.inverses = [np.linalg.inv(gram) for gram in grams]
         precision = np.linalg.inv(grams[0] + grams[1])

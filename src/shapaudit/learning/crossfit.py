@@ -13,10 +13,12 @@ from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.learning.boosting import FEWEST_UNITS
-from shapaudit.learning.users import as_learner, on_link_scale
+from shapaudit.learning.default import DefaultLearner, is_additive
+from shapaudit.learning.users import UserLearner, as_learner, on_link_scale
 from shapaudit.models.model import Model, Scored
 from shapaudit.regression.families import Family
 from shapaudit.regression.solver import Likelihood
+from shapaudit.runtime.threads import cached
 from shapaudit.trees.rules import SHAPLEY, Rule
 
 
@@ -49,6 +51,21 @@ class CrossFit:
     folds: tuple[Fold, ...]
     whole: Scored | None = None
     """The same learner fitted to all rows and scored on them, if that was asked for."""
+    learner: DefaultLearner | UserLearner | None = None
+
+    @cached
+    def rival(self) -> Fold | None:
+        """The first fold under an unlike learner, if the default one found interactions.
+
+        Where dependent features interact, SHAP values rest on combinations that hardly occur. Two
+        fits that agree on the rows then disagree about them, which shows what the data leave open.
+        """
+        learner, first, training = self.learner, self.folds[0], np.flatnonzero(self.split.of)
+        if not isinstance(learner, DefaultLearner) or not learner.can_boost(training):
+            return None
+        if all(is_additive(fold.scored.model) for fold in self.folds):
+            return None
+        return Fold(first.rows, first.sample, learner.fit_trees(training).on(first.sample.table))
 
     @cached_property
     def prediction(self) -> Floats:
@@ -97,7 +114,7 @@ def cross_fit(
         return Fold(rows, scored, shared.fit(training).on(scored.table))
 
     fits = tuple(split.map(fit, whole=whole))
-    return CrossFit(sample, family, split, fits[whole:], fits[0].scored if whole else None)
+    return CrossFit(sample, family, split, fits[whole:], fits[0].scored if whole else None, shared)
 
 
 def held_out_fit(model: Model, sample: Sample, family: Family, seed: int) -> CrossFit:

@@ -163,7 +163,10 @@ def _sizes(audit: Analysis, found: Importance) -> Table:
         words += f" The threshold is {audit.evidence.threshold_text}."
         if not rows["identified"].all():
             columns["Separable"] = rows["identified"]
-            words += " A feature is not separable if others fix part of it."
+            words += (
+                " A feature is not separable if others fix part of it, or if unlike learners"
+                " disagree about it by more than chance."
+            )
     words += " The ranges of rank hold for all features at once."
     return table(columns, caption(found, words), badges=["Materiality"])
 

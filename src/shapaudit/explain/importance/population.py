@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from shapaudit.inference.constants import (
     MISFIT_PIECES,
     MISFIT_PIECES_ALONG,
     MOST_MISFIT,
+    PAST_RIVAL,
     PLAIN_COLUMNS,
     UNLEARNT,
 )
 from shapaudit.inference.covariance import cluster_sizes
 from shapaudit.inference.intervals import chi_square_tail, critical_value, tail
 from shapaudit.inference.squares import score_interval
-from shapaudit.learning.crossfit import CrossFit
+from shapaudit.learning.crossfit import CrossFit, Fold
 from shapaudit.runtime.threads import parallel_map
 from shapaudit.study import Study
 
@@ -43,16 +45,23 @@ class _Pooled:
     shares: Floats
     folds: list[Moments]
     dof: float
+    rival: Moments | None
+    """Those of the first fold under an unlike learner."""
 
     @classmethod
     def gather(cls, players: Players, crossfit: CrossFit, absolute: bool) -> "_Pooled":
         family, folds = crossfit.family, crossfit.folds
         reduce = partial(fold_moments, crossfit=crossfit, players=players, absolute=absolute)
         mass = np.array([fold.sample.mass.sum() for fold in folds])
-        moments = parallel_map(reduce, folds, "De-biasing")
+
+        def task(fold: Fold | None) -> Any:
+            fold = fold or crossfit.rival  # Which is fitted here, beside the other tasks.
+            return fold and reduce(fold)
+
+        rival, *moments = parallel_map(task, [None, *folds], "De-biasing")
         about = (players.names, str(family), family.link.name, len(crossfit.sample))
         dof = cluster_sizes(crossfit.sample.mass, crossfit.sample.groups).dof
-        return cls(*about, mass / mass.sum(), moments, float(dof))
+        return cls(*about, mass / mass.sum(), moments, float(dof), rival)
 
     def _mean(self, name: str) -> Floats:
         return np.tensordot(self.shares, [fold[name] for fold in self.folds], 1)
@@ -73,9 +82,30 @@ class _Pooled:
         detail = ratio(self._mean("detail"), self._variance("unit_noise"))
         return 1 + np.clip(detail * UNLEARNT, 0, self.rows) / pieces
 
+    def _spanning_rival(self, found: Importance) -> Importance:
+        """Widen the intervals to wherever an unlike learner that fits as well puts the features."""
+        if self.rival is None:
+            return found
+        p, theta = found.p, found.estimate
+        size, gap = theta ** (1 / p), _sizes(self.rival, p) - _sizes(self.folds[0], p)
+        below = theta - (size + np.minimum(gap, 0) - PAST_RIVAL * np.abs(gap)).clip(0) ** p
+        above = (size + np.maximum(gap, 0) + PAST_RIVAL * np.abs(gap)) ** p - theta
+        lower, upper = (found.lower - below).clip(0), found.upper + above
+        width = upper ** (1 / p) - lower ** (1 / p)
+        share = ratio(width - found.upper ** (1 / p) + found.lower ** (1 / p), width).clip(0)
+        return replace(
+            found,
+            lower=lower,
+            upper=upper,
+            excess=found.excess + below,
+            shortfall=found.shortfall + above,
+            identified=found.identified & (share < 0.5),
+            open_share=share,
+        )
+
     def importance(self, p: int, level: float, adjust: str) -> Importance:
         squares = self._squares(level, adjust)
-        return squares if p == 2 else self._absolutes(squares)
+        return self._spanning_rival(squares if p == 2 else self._absolutes(squares))
 
     def _p_values(self, known: Floats, floor: Floats) -> Floats:
         """Test theta = 0 in any direction and along the learner's, and pay for having two tries."""
@@ -173,3 +203,7 @@ class _Pooled:
             shortfall=beyond + gap / 2,
             refit=np.stack([self._fit_variance("absolute_variance"), np.zeros(len(raw))]),
         )
+
+
+def _sizes(fold: Moments, p: int) -> Floats:
+    return fold["absolute"] if p == 1 else np.sqrt(np.maximum(fold["square"] - fold["noise"], 0))

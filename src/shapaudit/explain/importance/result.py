@@ -69,7 +69,9 @@ class Importance(Result):
     shortfall: Floats
     """The most that it may be too low."""
     identified: Bools
-    """False if other features fix part of this one, or if most of its levels are too rare."""
+    """False if others fix part of it, most of its levels are rare, or `open_share` is over half."""
+    open_share: Floats | float = 0.0
+    """The share of the width of `size`'s interval that comes from unlike learners disagreeing."""
     dof: float = np.inf
     family: str | None = None
     refit: Floats | None = None
@@ -131,6 +133,7 @@ class Importance(Result):
                 "size_lower": self.lower ** (1 / self.p),
                 "size_upper": self.upper ** (1 / self.p),
                 "identified": self.identified,
+                "open_share": self.open_share,
             }
         )
         return table.take(self._order).reset_index(drop=True)

@@ -48,7 +48,7 @@ class SampleSizeCheck(Result):
 
     def _leading(self) -> pd.DataFrame:
         table = self.results[-1].table()
-        return table[table["identified"]].head(_LEADING)
+        return table[table["identified"] | (table["open_share"] >= 0.5)].head(_LEADING)
 
     @property
     def relative_width(self) -> float:
