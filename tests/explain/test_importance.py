@@ -74,16 +74,19 @@ def test_a_proxy_is_not_significant_when_the_outcome_has_no_noise():
 
 
 def test_one_huge_claim_does_not_make_the_noise_look_uncertain(monkeypatch):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["a", "null"])
-    y = np.exp(0.3 * X.a) * rng.exponential(size=3000)
-    y[0] *= 200 / y[0]
-    with_care = sa.population_importance(X, y, family="gamma").covariance[1, 1]
+    def variance(seed):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["a", "null"])
+        y = np.exp(0.3 * X.a) * rng.exponential(size=3000)
+        y[0] = 200
+        return sa.population_importance(X, y, family="gamma").covariance[1, 1]
+
+    with_care = sum(map(variance, range(5)))
     monkeypatch.setattr("shapaudit.explain.importance.debias._EXTREMES", 1)
     monkeypatch.setattr(
         "shapaudit.regression.design.Design.full", lambda d, *_: np.zeros((d.width, 1))
     )
-    assert with_care < sa.population_importance(X, y, family="gamma").covariance[1, 1] / 4
+    assert with_care < sum(map(variance, range(5))) / 4
 
 
 def test_a_learner_that_shrinks_covers_only_by_the_newton_step(monkeypatch):

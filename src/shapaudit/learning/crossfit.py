@@ -13,7 +13,7 @@ from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.learning.boosting import FEWEST_UNITS
-from shapaudit.learning.default import DefaultLearner, is_additive
+from shapaudit.learning.default import DefaultLearner, has_pairs, without_trees
 from shapaudit.learning.users import UserLearner, as_learner, on_link_scale
 from shapaudit.models.model import Model, Scored
 from shapaudit.regression.families import Family
@@ -63,9 +63,19 @@ class CrossFit:
         learner, first, training = self.learner, self.folds[0], np.flatnonzero(self.split.of)
         if not isinstance(learner, DefaultLearner) or not learner.can_boost(training):
             return None
-        if all(is_additive(fold.scored.model) for fold in self.folds):
+        if not (all(has_pairs(fold.scored.model) for fold in self.folds) or self._trees_help()):
             return None
         return Fold(first.rows, first.sample, learner.fit_trees(training).on(first.sample.table))
+
+    def _trees_help(self) -> bool:
+        """Tell whether the default learner's trees clearly lower the held-out loss."""
+        smooth = [without_trees(f.scored.model).on(f.sample.table).prediction for f in self.folds]
+        before, after = (
+            self.family.loss(self.sample.response, self.sample.with_offset(eta))
+            for eta in (self.split.gather(smooth), self.prediction)
+        )
+        gain = self.sample.mass * (before - after)
+        return bool(gain.sum() > 2 * gain.std() * np.sqrt(len(gain)))
 
     @cached_property
     def prediction(self) -> Floats:

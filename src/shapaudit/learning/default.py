@@ -104,8 +104,12 @@ def _worth_trees(splines: Splines, fit: Likelihood) -> bool:
     return pattern_p_value([s.term for s in splines.each], fit.scores, variances) < TREES_LEVEL
 
 
-def is_additive(model: Model) -> bool:
-    """Tell whether a model of the default learner is a sum of curves of single features."""
+def has_pairs(model: Model) -> bool:
+    """Tell whether the smooth part of a model of the default learner has an interaction."""
     (parts,) = model.outputs.values()
     smooth: Any = parts[0]
-    return len(parts) == 1 and max(map(len, smooth.part.part.terms)) < 2
+    return max(map(len, smooth.part.part.terms)) > 1
+
+
+def without_trees(model: Model) -> Model:
+    return replace(model, outputs={name: parts[:1] for name, parts in model.outputs.items()})

@@ -87,7 +87,8 @@ class _Pooled:
         if self.rival is None:
             return found
         p, theta = found.p, found.estimate
-        size, gap = theta ** (1 / p), _sizes(self.rival, p) - _sizes(self.folds[0], p)
+        size = theta ** (1 / p)
+        gap = _sizes(self.rival, p) - _sizes(self.folds[0], p)
         below = theta - (size + np.minimum(gap, 0) - PAST_RIVAL * np.abs(gap)).clip(0) ** p
         above = (size + np.maximum(gap, 0) + PAST_RIVAL * np.abs(gap)) ** p - theta
         lower, upper = (found.lower - below).clip(0), found.upper + above
@@ -101,6 +102,7 @@ class _Pooled:
             shortfall=found.shortfall + above,
             identified=found.identified & (share < 0.5),
             open_share=share,
+            p_values=np.where((below >= theta) & (gap != 0), 1, found.p_values),
         )
 
     def importance(self, p: int, level: float, adjust: str) -> Importance:
