@@ -133,3 +133,13 @@ def test_a_coin_toss_has_no_proxies_whatever_it_does_to_the_cost():
     found = sa.proxy_evidence(tariff, X.assign(sex=female), "sex", cost, family="tweedie").table()
     row = found.set_index("measure").loc["through proxies"]
     assert -0.02 < row["lower"] < 0 < row["upper"] < 0.02
+
+
+def test_a_group_that_nothing_predicts_is_not_said_to_have_proxies_in_small_samples():
+    said = []
+    for rng in map(np.random.default_rng, range(30)):
+        X = pd.DataFrame({"age": rng.normal(size=500), "coin": rng.random(500) < 0.5})
+        y = 5 + 0.5 * X.age + 2 * X.coin + rng.normal(size=500)
+        row = measures(sa.proxy_evidence(lambda rows: 6 + 0.5 * rows.age, X, "coin", y))
+        said.append(row.loc["through proxies", ["lower", "upper"]].prod() > 0)
+    assert sum(said) <= 1

@@ -180,6 +180,10 @@ class Attribute:
                 for name, part in zip((*PARTS, "direct effect"), parts, strict=True):
                     found[name] = (_UNKNOWN if note else self._interval(part)) | {"note": note}
                 found["direct effect"]["note"] = note or unit
+                if not (note or any(guess.auc[g]["lower"] > 0.5 for g in (group, self.reference))):
+                    # With nothing to infer the group from, the estimate is a product of two noises.
+                    row = found["through proxies"]
+                    row |= {"lower": min(row["lower"], 0), "upper": max(row["upper"], 0)}
             labels = self.bands.labels
             pair = {"group": labels[group], "reference": labels[self.reference]}
             records += [pair | {"measure": name} | row for name, row in found.items()]
