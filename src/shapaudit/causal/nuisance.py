@@ -15,10 +15,11 @@ from shapaudit.data.columns import is_categorical, numbers
 from shapaudit.data.folds import Folds
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
-from shapaudit.learning.default import DefaultLearner
+from shapaudit.learning.default import DefaultLearner, useful_threads
 from shapaudit.learning.features import Features
 from shapaudit.learning.users import fit_copy, weight_option
 from shapaudit.regression.families import Family
+from shapaudit.runtime.threads import running
 
 T = TypeVar("T")
 
@@ -48,16 +49,18 @@ class Nuisance:
     ) -> Floats:
         """Predict the mean of the sample's response, learning only from the rows `among`."""
         if learner is None or self.controls.shape[1] == 0:
-            eta = self._by_fold(lambda *split: self._default(family, *split)[0], sample, among)
+            with running(useful_threads(self.features)):
+                eta = self._by_fold(lambda *split: self._default(family, *split)[0], sample, among)
             return family.mean(sample.with_offset(eta))
         return self.learnt(sample, learner, self.controls, among)
 
     def pilots(self, sample: Sample, family: Family, free: Floats) -> tuple[Floats, Floats]:
         """Return each fold's link-scale predictions for all rows, and its slopes on `free`."""
         every = np.arange(len(sample))
-        found = self._each_fold(
-            lambda own, train, _: self._default(family, own, train, every, free), sample
-        )
+        with running(useful_threads(self.features)):
+            found = self._each_fold(
+                lambda own, train, _: self._default(family, own, train, every, free), sample
+            )
         return np.array([eta for eta, _ in found]), np.array([slopes for _, slopes in found])
 
     def _default(

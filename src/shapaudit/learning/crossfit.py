@@ -13,12 +13,12 @@ from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.learning.boosting import FEWEST_UNITS
-from shapaudit.learning.default import DefaultLearner, has_pairs, without_trees
+from shapaudit.learning.default import DefaultLearner, has_pairs, useful_threads, without_trees
 from shapaudit.learning.users import UserLearner, as_learner, on_link_scale
 from shapaudit.models.model import Model, Scored
 from shapaudit.regression.families import Family
 from shapaudit.regression.solver import Likelihood
-from shapaudit.runtime.threads import cached
+from shapaudit.runtime.threads import cached, running
 from shapaudit.trees.rules import SHAPLEY, Rule
 
 
@@ -123,7 +123,8 @@ def cross_fit(
         scored = sample if len(rows) == len(sample) else sample.take(rows)
         return Fold(rows, scored, shared.fit(training).on(scored.table))
 
-    fits = tuple(split.map(fit, whole=whole))
+    with running(useful_threads(shared.features) if isinstance(shared, DefaultLearner) else None):
+        fits = tuple(split.map(fit, whole=whole))
     return CrossFit(sample, family, split, fits[whole:], fits[0].scored if whole else None, shared)
 
 

@@ -20,6 +20,7 @@ from shapaudit.regression.families import Family
 from shapaudit.regression.solver import Likelihood
 
 _FEWEST_ROWS_FOR_TREES = 150
+_FEWEST_CELLS_FOR_THREADS = 45_000
 _MOST_TESTED_CELLS = 5_000_000
 _PLAIN_TREES: dict[str, Any] = {"learning_rate": 0.25, "num_leaves": 12, "max_depth": -1}
 
@@ -102,6 +103,11 @@ def _worth_trees(splines: Splines, fit: Likelihood) -> bool:
     # Squares alone would be too small in a cell without events.
     variances = (fit.scores**2 + fit.dispersion * fit.weights) / 2
     return pattern_p_value([s.term for s in splines.each], fit.scores, variances) < TREES_LEVEL
+
+
+def useful_threads(features: Features) -> int | None:
+    """Return 1 if the fits are so short that threads would only contend for the interpreter."""
+    return 1 if features.frame.size < _FEWEST_CELLS_FOR_THREADS else None
 
 
 def has_pairs(model: Model) -> bool:
