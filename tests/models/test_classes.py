@@ -71,7 +71,9 @@ def test_a_model_of_0_and_1_faces_an_outcome_of_0_and_1_or_of_booleans():
         assert_allclose(chance(model, y=y)[1], model.predict_proba(X)[:, 1], 1e-5)
 
 
-@pytest.mark.parametrize("link", [sm.families.links.Logit(), sm.families.links.CLogLog()], ids=str)
+@pytest.mark.parametrize(
+    "link", [sm.families.links.Logit(), sm.families.links.CLogLog()], ids=["logit", "cloglog"]
+)
 def test_a_formula_for_labels_models_the_first(link):
     data = X.assign(status=STATUS)
     model = smf.glm("status ~ a + b", data, family=sm.families.Binomial(link)).fit()
