@@ -61,9 +61,9 @@ def test_a_result_is_sized_by_its_groups_and_not_by_their_features(monkeypatch):
 @pytest.mark.parametrize(
     "call",
     [
-        sa.audit,
-        lambda X, y: sa.outcome_curve(X, y, "x0"),
-        lambda X, y: sa.relativities(lambda rows: np.exp(rows[:, 0]), X, y=y),
+        lambda X, y: sa.audit(X, y, bands=10),
+        lambda X, y: sa.outcome_curve(X, y, "x0", bands=10),
+        lambda X, y: sa.relativities(lambda rows: np.exp(rows[:, 0]), X, y=y, bands=10),
     ],
 )
 def test_too_many_bands_are_refused_before_any_fit(call, monkeypatch):
