@@ -3,14 +3,9 @@
 from pathlib import Path
 
 import lightgbm as lgb
-import numpy as np
 from matplotlib.figure import Figure
 
 import shapaudit as sa
-from shapaudit.causal.checks import check_causes
-from shapaudit.data.sample import as_sample
-from shapaudit.models.links import LOGIT
-from shapaudit.regression.families import FAMILIES
 
 IMAGES = Path(__file__).parents[1] / "images"
 
@@ -22,10 +17,7 @@ def main():
     model = lgb.LGBMClassifier(max_depth=2, n_estimators=200, learning_rate=0.05, verbose=-1)
     values = sa.shap_values(model.fit(X, y), X)
     truth = sa.marginal_effects(world)
-    sample = as_sample(data, "Did renew")
-    checks = check_causes(
-        sample, FAMILIES["binomial"], world.graph, np.asarray(values), X.columns, link=LOGIT
-    )
+    checks = sa.audit(data, "Did renew", model=model, graph=world.graph).causal
 
     figure = Figure(figsize=(11, 5.2), layout="constrained")
     panels = figure.subplots(2, 4, sharey=True)
