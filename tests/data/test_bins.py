@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shapaudit.data.bins import bands, choose_cut, rating_bands
+from shapaudit.data.bins import bands, choose_cut
 from shapaudit.data.sample import as_sample
 from shapaudit.data.tally import tally
 from shapaudit.errors import InputError
+from shapaudit.study import Study
 
 
 def cut_of(values, choice=None, mass=None):
@@ -72,7 +73,7 @@ def test_bands_are_ordered_distinct_and_never_empty(seed):
         }
     )
     sample = as_sample(X, weights=np.r_[1, rng.integers(0, 3, n - 1)])
-    for name, cut in rating_bands(sample).items():
+    for name, cut in Study(sample).bands.items():
         assert len(set(cut.labels)) == len(cut.labels) <= 27
         assert (cut.totals(sample.mass) > 0).all()
         assert (np.diff(cut.index[X[name].dropna().sort_values().index]) >= 0).all()
@@ -100,7 +101,7 @@ def test_one_column_is_cut_with_missing_values_last_and_every_label_kept():
 
 def test_a_very_wide_table_gets_fewer_bands_and_so_stays_within_the_limit():
     X = np.random.default_rng(0).normal(size=(600, 400))
-    counts = [len(cut.labels) for cut in rating_bands(as_sample(X)).values()]
+    counts = [len(cut.labels) for cut in Study(as_sample(X)).bands.values()]
     assert min(counts) >= 5
     assert sum(counts) <= 5000
-    assert len(rating_bands(as_sample(X[:, :3]))["x0"].labels) == 14
+    assert len(Study(as_sample(X[:, :3])).bands["x0"].labels) == 14

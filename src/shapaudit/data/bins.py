@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from shapaudit.arrays import Array, Bools, Floats, Ints
-from shapaudit.data.batches import Batches, Whole, tallies
+from shapaudit.data.batches import Batches, tallies
 from shapaudit.data.columns import (
     MISSING,
     OTHER,
@@ -288,13 +288,6 @@ def bands(column: pd.Series, mass: Floats, count: int = 10) -> Bands:
     if is_categorical(column):
         return choose_cut(tally(column, np.ones(len(mass))), LIMITS["levels"])(column)
     return choose_cut(tally(column, mass), count)(column)
-
-
-def rating_bands(sample: Sample, choices: Choices = None, least_rows: int = 1) -> dict[str, Bands]:
-    """Cut every feature of `sample` into bands."""
-    return _cut_columns(
-        choose_cuts(tallies(Whole(sample), sample.features), choices, least_rows), sample.table
-    )
 
 
 def _cut_columns(cuts: Mapping[str, Cut], table: pd.DataFrame) -> dict[str, Bands]:
