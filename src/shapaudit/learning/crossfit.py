@@ -13,7 +13,13 @@ from shapaudit.data.players import Players, as_players
 from shapaudit.data.sample import Sample
 from shapaudit.errors import InputError
 from shapaudit.learning.boosting import FEWEST_UNITS
-from shapaudit.learning.default import DefaultLearner, has_pairs, useful_threads, without_trees
+from shapaudit.learning.default import (
+    DefaultLearner,
+    has_pairs,
+    has_trees,
+    useful_threads,
+    without_trees,
+)
 from shapaudit.learning.users import UserLearner, as_learner, on_link_scale
 from shapaudit.models.model import Model, Scored
 from shapaudit.regression.families import Family
@@ -69,6 +75,8 @@ class CrossFit:
 
     def _trees_help(self) -> bool:
         """Tell whether the default learner's trees clearly lower the held-out loss."""
+        if not any(has_trees(fold.scored.model) for fold in self.folds):
+            return False
         smooth = [without_trees(f.scored.model).on(f.sample.table).prediction for f in self.folds]
         before, after = (
             self.family.loss(self.sample.response, self.sample.with_offset(eta))

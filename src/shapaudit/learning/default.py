@@ -117,5 +117,9 @@ def has_pairs(model: Model) -> bool:
     return max(map(len, smooth.part.part.terms)) > 1
 
 
+def has_trees(model: Model) -> bool:
+    return any(len(parts) > 1 for parts in model.outputs.values())
+
+
 def without_trees(model: Model) -> Model:
     return replace(model, outputs={name: parts[:1] for name, parts in model.outputs.items()})
